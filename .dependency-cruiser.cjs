@@ -39,7 +39,8 @@ module.exports = {
     {
       name: 'no-dev-dependencies',
       severity: 'error',
-      from: {},
+      // The build puts this file's imports inside it: see bundle.config.js.
+      from: { pathNot: '^src/telemetry/metrics/encode.ts$' },
       to: { dependencyTypes: ['npm-dev'], dependencyTypesNot: ['type-only'] },
     },
   ],

@@ -7,8 +7,9 @@ import { join, resolve } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { build } from 'vite';
 
-/** A little over today's size, to catch a dependency that creeps in. */
+/** Both are a little over today's sizes, to catch a dependency that creeps in. */
 const MAX_BUNDLE_BYTES = 85_000;
+const MAX_INSTALLED_MB = 72;
 const folder = mkdtempSync(join(tmpdir(), 'quotaline-package-'));
 const cli = join(folder, 'node_modules/.bin/quotaline');
 const userEnv = { PATH: process.env.PATH, HOME: folder, GEMINI_API_KEY: 'any', METADATA_SERVER_DETECTION: 'none' };
@@ -44,7 +45,9 @@ const tarball = join(
 run('npx', ['publint', '--strict', tarball], { ...here, stdio: 'inherit' });
 write('package.json', '{}');
 run('npm', ['install', '--ignore-scripts', '--silent', tarball], { env: process.env });
-console.log(`Installed size: ${run('du', ['-sm', 'node_modules']).split('\t')[0]} MB`);
+const installedMb = Number.parseInt(run('du', ['-sm', 'node_modules']), 10);
+console.log(`Installed size: ${installedMb} MB`);
+assert.ok(installedMb < MAX_INSTALLED_MB, 'The package has grown.');
 
 const ENTRIES = { quotaline: 'createGovernor', 'quotaline/node': 'createGovernor', 'quotaline/jobs': 'runJob' };
 for (const [entry, name] of Object.entries(ENTRIES)) {
@@ -87,6 +90,7 @@ const job = [
 ];
 run(cli, [...job, '--limit', '20', '--out', 'tags.jsonl', '--upstream', gateway]);
 assert.equal(readFileSync(join(folder, 'tags.jsonl'), 'utf8').match(/"status":"ok"/g).length, 20);
+assert.match(await (await fetch(`${gateway}/metrics`)).text(), /^quotaline_calls_total/m);
 
 write('edge.js', "export * from 'quotaline';");
 const library = {

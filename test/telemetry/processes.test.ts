@@ -24,11 +24,16 @@ describe('a script that never closes its governor', () => {
     const emulator = await emulatorFor();
     const folder = folderWith({ projects: { main: { keys: KEY, baseUrl: emulator.url } }, ...config });
     const script = `
-      import { createRequire } from 'node:module';
+      import { Session } from 'node:inspector';
       import { createGovernor } from '${NODE_ENTRY}';
       const governor = createGovernor();
       await (await governor.fetch('${emulator.url}${GENERATE}', { method: 'POST', body: '${prompt()}' })).text();
-      console.log(Object.keys(createRequire('${NODE_ENTRY}').cache).some((path) => path.includes('opentelemetry')));
+      const [session, loaded] = [new Session(), []];
+      session.connect();
+      session.on('Debugger.scriptParsed', ({ params }) => loaded.push(params.url));
+      session.post('Debugger.enable');
+      session.disconnect();
+      console.log(loaded.join().match(/metrics.(encode|exporter)/g).join());
       ${ending}`;
     const ended = await startNode(folder, ['--input-type=module', '-e', script]).ended;
     const { telemetry } = governorAt(emulator.url, systemClock(setImmediate), { store: join(folder, 'state.db') });
@@ -38,7 +43,7 @@ describe('a script that never closes its governor', () => {
   }
 
   test('is in the ledger after process.exit, and has not loaded OpenTelemetry', async () => {
-    expect(await runScript({}, 'process.exit(0)')).toMatchObject({ code: 0, stdout: 'false\n', stderr: '' });
+    expect(await runScript({}, 'process.exit(0)')).toMatchObject({ code: 0, stdout: 'metrics/exporter\n', stderr: '' });
   });
 
   test('ends by itself, with its metrics pushed and its alert sent and logged', async () => {

@@ -11,6 +11,7 @@ import {
 import type { Attributes, Metric } from './metric.ts';
 
 // The only file that loads OpenTelemetry, and it is imported only when metrics are asked for.
+// The build bundles it (bundle.config.js), so take nothing but types from the rest of the project.
 
 const POINT_TYPES = { counter: DataPointType.SUM, gauge: DataPointType.GAUGE, histogram: DataPointType.HISTOGRAM };
 

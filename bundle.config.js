@@ -1,0 +1,15 @@
+import { defineConfig } from 'vite';
+
+// OpenTelemetry's packages install 25 MB, and all we use is their two serializers, on data of our own making.
+// So the one file that imports them is built with those parts inside it, in place of what tsc wrote.
+export default defineConfig({
+  logLevel: 'warn',
+  ssr: { noExternal: true, resolve: { conditions: ['module', 'node'], mainFields: ['module', 'main'] } },
+  build: {
+    ssr: 'src/telemetry/metrics/encode.ts',
+    outDir: 'dist/telemetry/metrics',
+    emptyOutDir: false,
+    target: 'node20.19',
+    license: { fileName: 'licenses.md' },
+  },
+});
