@@ -1,7 +1,7 @@
 import { type Budget, type Config, LIMIT_NAMES, type Limits, type TaskConfig } from '../config/config.ts';
 import { limitsFor } from '../config/per-model.ts';
 import type { Lane } from '../gemini/lane.ts';
-import { NO_USAGE } from '../gemini/usage.ts';
+import { guessedUsage } from '../gemini/output-guess.ts';
 import type { Engine } from '../governor/engine.ts';
 import type { Room } from '../quota/forecast.ts';
 import type { Project } from '../quota/project.ts';
@@ -88,10 +88,11 @@ export function tightestBudget(config: Config, { budget }: TaskConfig): Budget {
 export function costByLane(
   { pricer }: Engine,
   model: string,
-  tokens: { inputTokens: number; outputTokens: number },
+  { inputTokens, outputTokens }: { inputTokens: number; outputTokens: number },
 ): Record<Lane, number> | undefined {
   if (pricer.priceOf(model).source !== 'known') return undefined;
-  const costs = LANES.map((lane) => [lane, pricer.costUsd(model, { ...NO_USAGE, ...tokens }, lane)]);
+  const usage = guessedUsage(model, inputTokens, outputTokens);
+  const costs = LANES.map((lane) => [lane, pricer.costUsd(model, usage, lane)]);
   return Object.fromEntries(costs);
 }
 

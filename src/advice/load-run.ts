@@ -1,7 +1,7 @@
 import { generatePath } from '../gemini/entry-points.ts';
+import { guessedUsage } from '../gemini/output-guess.ts';
 import { matchRoute } from '../gemini/routes/match.ts';
 import type { Route } from '../gemini/routes/route.ts';
-import { NO_USAGE } from '../gemini/usage.ts';
 import type { Call } from '../governor/call.ts';
 import { QuotalineError } from '../governor/error.ts';
 import type { HttpGovernor } from '../governor/http.ts';
@@ -108,7 +108,7 @@ export class LoadRun {
   async #offer(inputTokens: number): Promise<void> {
     const { governor, stopLines } = this.#target;
     const { model, outputTokens } = this.#mix;
-    const usage = { ...NO_USAGE, inputTokens, outputTokens };
+    const usage = guessedUsage(model, inputTokens, outputTokens);
     const mostUsd = stopLines ? governor.engine.pricer.costUsd(model, usage, 'standard') : 0;
     // Spend is known only after the reply, so the line is kept by not starting the call that could cross it.
     if (stopLines && this.#tally.costUsd + this.#reservedUsd + mostUsd > stopLines.spendUsd) this.#stoppedBy = 'spend';

@@ -7,7 +7,7 @@ import type { LoadReport } from '../advice/load-tally.ts';
 import { STOP_SHARES } from '../advice/stop-lines.ts';
 import type { Config } from '../config/config.ts';
 import { googleBaseUrl } from '../gemini/entry-points.ts';
-import { NO_USAGE } from '../gemini/usage.ts';
+import { guessedUsage } from '../gemini/output-guess.ts';
 import type { Engine } from '../governor/engine.ts';
 import { counted, formatUsd } from '../quota/words.ts';
 import { openGovernor } from '../wiring.ts';
@@ -57,7 +57,7 @@ function describeCost(engine: Engine, mix: Mix): string {
   const projects = quota.directory.projectsFor(task, quota.directory.entryPointFor(task));
   const targets = new Set(projects.map(({ settings }) => settings.baseUrl));
   const target = [...targets].join(' and ') || (config.baseUrl ?? googleBaseUrl('developer'));
-  const usage = { ...NO_USAGE, inputTokens: meanInputTokens(mix), outputTokens };
+  const usage = guessedUsage(model, meanInputTokens(mix), outputTokens);
   const costUsd = callCount(mix) * pricer.costUsd(model, usage, 'standard');
   const basis = source === 'guessed' ? ", at the dearest known price, as this model's is not known" : '';
   return `This sends up to ${counted(callCount(mix), 'real call')} to ${model} at ${target}, for up to about ${formatUsd(costUsd)}${basis}.`;

@@ -4,6 +4,7 @@ import { callCount, type Mix, type Size } from '../advice/load-mix.ts';
 import { simulateLoad } from '../advice/load-simulation.ts';
 import type { LoadReport, Quantiles } from '../advice/load-tally.ts';
 import { loadConfig } from '../config/file.ts';
+import { guessedOutputTokens } from '../gemini/output-guess.ts';
 import { MINUTE_MS } from '../quota/clock.ts';
 import { formatCount, formatDuration, formatUsd } from '../quota/words.ts';
 import { aligned, printResult } from './advice-output.ts';
@@ -12,6 +13,8 @@ import { addGovernorOptions } from './governor-options.ts';
 import { type LiveOptions, runLive } from './loadtest-live.ts';
 import {
   ASSUMED,
+  limitOptions,
+  OUTPUT_DEFAULT,
   parseFigure,
   parseModel,
   parseTime,
@@ -27,7 +30,7 @@ interface Options extends LiveOptions, StatedLimits {
   readonly burst: number;
   readonly inputTokens: readonly Size[];
   readonly spread?: number;
-  readonly outputTokens: number;
+  readonly outputTokens?: number;
   readonly duration?: number;
   readonly latency?: number;
   readonly live?: boolean;
@@ -47,8 +50,6 @@ const LIVE_FLAGS = {
 };
 
 export function define(command: Command): void {
-  const simulated = (flags: string, about: string, parse = parseFigure): Option =>
-    new Option(flags, `simulated: ${about}`).argParser(parse).conflicts('live');
   addGovernorOptions(command)
     .description('Send a load through the governor: to the emulator on a simulated clock, unless --live is given.')
     .option('-m, --model <model>', 'the model (default: the only one in the config)', parseModel)
@@ -61,13 +62,14 @@ export function define(command: Command): void {
       'how far sizes vary either way; 0 for identical calls (default: 10%)',
       parseShareArgument,
     )
-    .option('--output-tokens <n>', 'the length of each answer', parseFigure, ASSUMED.outputTokens)
-    .option('--duration <duration>', 'how long to offer them (default: 30m, or 1m with --live)', parseTime)
-    .addOption(simulated('--rpm <n>', "requests a minute, in place of each project's own"))
-    .addOption(simulated('--tpm <n>', 'input tokens a minute'))
-    .addOption(simulated('--rpd <n>', 'requests a day'))
-    .addOption(simulated('--tpd <n>', 'input tokens a day'))
-    .addOption(simulated('--latency <duration>', 'how long a call takes (default: 5s)', parseTime))
+    .option('--output-tokens <n>', `the length of each answer ${OUTPUT_DEFAULT}`, parseFigure)
+    .option('--duration <duration>', 'how long to offer them (default: 30m, or 1m with --live)', parseTime);
+  const latency = new Option('--latency <duration>', 'simulated: how long a call takes (default: 5s)').argParser(
+    parseTime,
+  );
+  for (const option of [...limitOptions("simulated: each project's "), latency])
+    command.addOption(option.conflicts('live'));
+  command
     .option('--live', 'send real calls, which use quota and cost money; asks first')
     .option('--yes', 'live: do not ask')
     .option('--stop-429 <share>', 'live: stop above this share of 429s (default: 5%)', parseShareArgument)
@@ -94,12 +96,13 @@ function addSize(text: string, earlier: readonly Size[] = []): Size[] {
 }
 
 async function run(options: Options): Promise<void> {
-  const { task, rate, burst, inputTokens: sizes, spread = USUAL_SPREAD, outputTokens, live = false } = options;
+  const { task, rate, burst, inputTokens: sizes, spread = USUAL_SPREAD, live = false } = options;
   const stray = Object.entries(LIVE_FLAGS).find(([name]) => name in options)?.[1];
   if (stray && !live) throw new Error(`${stray} is for a live test. Add --live, or leave it out.`);
   const { config } = loadConfig(options.config);
   const model = options.model ?? onlyModel(config);
   if (!model) throw new Error('Say which model to test, with --model.');
+  const outputTokens = options.outputTokens ?? guessedOutputTokens(model);
   const durationMs = options.duration ?? (live ? 1 : 30) * MINUTE_MS;
   const mix: Mix = { model, task, requestsPerMinute: rate, burst, sizes, spread, outputTokens, durationMs };
   if (callCount(mix) > MAX_CALLS) throw new Error('That is over 10M calls. Lower --rate, --burst or --duration.');

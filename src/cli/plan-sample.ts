@@ -2,6 +2,7 @@ import { generatePath } from '../gemini/entry-points.ts';
 import { isObject, type JsonObject } from '../gemini/json.ts';
 import { matchRoute } from '../gemini/routes/match.ts';
 import { TokenEstimator } from '../gemini/token-estimator.ts';
+import { RowProblem } from '../jobs/attachments.ts';
 import { cellText } from '../jobs/input/columns.ts';
 import { openSource } from '../jobs/input/source.ts';
 import { Recipe } from '../jobs/recipe.ts';
@@ -10,9 +11,10 @@ interface SampleFile {
   readonly input: string;
   readonly prompt: string | undefined;
   readonly encoding: string | undefined;
+  readonly sheet: string | undefined;
 }
 
-/** Reads rows as a job does, and estimates their tokens as the governor does. */
+/** Reads rows as a job does, and estimates their tokens as the governor does. Rows that a job would not send are left out. */
 export async function measureSample(
   file: SampleFile,
   model = 'gemini',
@@ -24,19 +26,24 @@ export async function measureSample(
   const estimator = new TokenEstimator();
   let rows = 0;
   let tokens = 0;
+  let firstProblem: string | undefined;
   for await (const batch of (await source.read(recipe?.columns ?? [])).rows) {
     for (const { input, problem } of batch) {
-      rows++;
       try {
-        if (problem) throw new Error(problem);
+        if (problem) throw new RowProblem(problem);
         const body = Buffer.from(JSON.stringify(requestOf(input, recipe)));
         tokens += estimator.estimate(route.describe(body, {}).size).likely;
+        rows++;
       } catch (error) {
-        throw new Error(`${file.input}, row ${rows}: ${(error as Error).message}`);
+        if (!(error instanceof RowProblem)) throw error;
+        firstProblem ??= error.message;
       }
     }
   }
-  if (rows === 0) throw new Error(`${file.input} has no rows to measure. Give a file with a header and some rows.`);
+  if (rows === 0)
+    throw new Error(
+      `${file.input} has no rows to measure. ${firstProblem ?? 'Give a file with a header and some rows.'}`,
+    );
   return { rows, inputTokens: Math.round(tokens / rows) };
 }
 

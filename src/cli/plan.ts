@@ -1,11 +1,13 @@
 import type { Command } from 'commander';
-import type { Allocation } from '../advice/allocations.ts';
 import { type Figures, plan } from '../advice/plan.ts';
 import type { Limits } from '../config/config.ts';
+import { guessedOutputTokens } from '../gemini/output-guess.ts';
 import { printResult } from './advice-output.ts';
 import { parseCountArgument, parseShareArgument } from './arguments.ts';
 import {
   ASSUMED,
+  limitOptions,
+  OUTPUT_DEFAULT,
   parseFigure,
   parseModel,
   parseTime,
@@ -26,26 +28,25 @@ interface PlanOptions extends KnownOptions, StatedLimits {
   readonly sample?: string;
   readonly prompt?: string;
   readonly encoding?: string;
+  readonly sheet?: string;
   readonly json?: boolean;
 }
 
 export function define(command: Command): void {
+  for (const option of limitOptions()) command.addOption(option);
   command
     .description('Work out the rate that a quota allows, and how long a load takes and what it costs.')
-    .option('--rpm <n>', 'requests a minute', parseFigure)
-    .option('--tpm <n>', 'input tokens a minute', parseFigure)
-    .option('--rpd <n>', 'requests a day', parseFigure)
-    .option('--tpd <n>', 'input tokens a day', parseFigure)
     .option('--spend-limit <usd>', "the tier's limit on spend in ten minutes", parseUsd)
     .option('--monthly-budget <usd>', 'the most to spend in a month', parseUsd)
     .option('-m, --model <model>', 'take limits, prices and sizes from the config and the ledger', parseModel)
     .option('--task <task>', "apply this task's caps, projects and budget")
     .option('-c, --config <file>', 'the config file')
     .option('--input-tokens <n>', 'the mean input of a request', parseFigure)
-    .option('--output-tokens <n>', 'the mean output, thinking included (default: 500)', parseCountArgument)
+    .option('--output-tokens <n>', `the mean output, thinking included ${OUTPUT_DEFAULT}`, parseCountArgument)
     .option('--sample <file>', 'measure the input, and count the items, in a file that "quotaline run" reads')
     .option('--prompt <text>', "the sample's prompt, with {{column}} in it (default: all columns)")
     .option('--encoding <name>', "the sample's encoding (default: utf-8)")
+    .option('--sheet <name>', "the sample's sheet, in a workbook with several")
     .option('--latency <duration>', 'how long a call takes (default: 5s)', parseTime)
     .option('--margin <share>', 'the share of each limit to leave unused (default: 10%)', parseShareArgument)
     .option('-n, --items <n>', 'give the duration and cost of this many requests on each lane', parseFigure)
@@ -78,13 +79,18 @@ async function run(options: PlanOptions): Promise<void> {
     spendLimitUsd: options.spendLimit ?? known?.spendLimitUsd,
     budget: known?.budget ?? { monthlyUsd: options.monthlyBudget },
   };
+  if (options.spendLimit && !figures.costUsd) {
+    throw new Error(
+      '--spend-limit needs the cost of a request. Give a --model whose price is known, or is in "prices".',
+    );
+  }
   const planned = plan(figures, Date.now());
   if (planned.binding === null && !planned.spendWindow && !planned.background && !(figures.costUsd && load.items)) {
     throw new Error(
       'No limit is known. Give --rpm and --tpm, or --model with its limits in the config ("quotaline limits import").',
     );
   }
-  const allocations: readonly Allocation[] = known?.allocations ?? [];
+  const allocations = known?.allocations ?? [];
   const { inputTokens, latencyMs } = load;
   const basis = { model: known?.model ?? null, limits, inputTokens, outputTokens, latencyMs, sources };
   const report = { ...planned, allocations, ...basis, requestCostUsd: figures.costUsd?.standard ?? null };
@@ -97,13 +103,13 @@ interface Load extends Pick<Figures, 'inputTokens' | 'latencyMs' | 'items'> {
 }
 
 async function chooseLoad(options: PlanOptions, known: Known | undefined, limits: Limits): Promise<Load> {
-  const { sample: input, prompt, encoding } = options;
+  const { sample: input, prompt, encoding, sheet } = options;
   if (prompt !== undefined && input === undefined)
     throw new Error('--prompt needs --sample, the rows to fill it with.');
   const sample =
     input === undefined
       ? undefined
-      : await (await import('./plan-sample.ts')).measureSample({ input, prompt, encoding }, known?.model);
+      : await (await import('./plan-sample.ts')).measureSample({ input, prompt, encoding, sheet }, known?.model);
   const sizeMatters = limits.tpm ?? limits.tpd ?? known?.model;
   const choose = (
     name: keyof Load['sources'],
@@ -118,7 +124,7 @@ async function chooseLoad(options: PlanOptions, known: Known | undefined, limits
     return [figure, source as string];
   };
   const inputs = choose('inputTokens', options.inputTokens, sample?.inputTokens, sizeMatters ? undefined : 1);
-  const outputs = choose('outputTokens', options.outputTokens, undefined, ASSUMED.outputTokens);
+  const outputs = choose('outputTokens', options.outputTokens, undefined, guessedOutputTokens(known?.model));
   const latency = choose('latencyMs', options.latency, undefined, ASSUMED.latencyMs);
   return {
     inputTokens: inputs[0],

@@ -1,9 +1,9 @@
 import { asObject, type JsonObject } from '../gemini/json.ts';
-import { isMediaModel } from '../gemini/prices.ts';
+import { guessedOutputTokens, guessedUsage } from '../gemini/output-guess.ts';
 import { CLASS_INDEX } from '../gemini/prompt-size.ts';
 import { readPrompts } from '../gemini/request.ts';
 import { TokenEstimator } from '../gemini/token-estimator.ts';
-import { NO_USAGE, type Usage } from '../gemini/usage.ts';
+import type { Usage } from '../gemini/usage.ts';
 import { RowProblem } from './attachments.ts';
 import type { MeanTokens } from './journal.ts';
 import { packsOf, requestFor } from './packing.ts';
@@ -13,7 +13,6 @@ import type { Workspace } from './workspace.ts';
 const SAMPLED_CALLS = 40;
 const LONGEST_ANSWER_TOKENS = 65_536;
 const LONGEST_PROMPT_TOKENS = 1_048_576;
-const GUESSED_TOKENS = { text: 200, image: 1300 };
 
 /** What calls will use, by their requests and by what the job's rows have used so far. */
 export class UsageGuesser {
@@ -32,17 +31,13 @@ export class UsageGuesser {
   guess(request: JsonObject, model: string, rows = 1): { readonly likely: Usage; readonly reserve: Usage } {
     const { size, maxOutputTokens = LONGEST_ANSWER_TOKENS } = readPrompts([request], model);
     const { likely, atMost } = this.#estimator.estimate(size);
-    const usage = (inputTokens: number, outputTokens: number): Usage => ({
-      ...NO_USAGE,
-      inputTokens: Math.round(inputTokens),
-      outputTokens: Math.min(maxOutputTokens, outputTokens),
-      ...(isMediaModel(model) && { outputImages: 1 }),
-    });
+    const usage = (inputTokens: number, outputTokens: number): Usage =>
+      guessedUsage(model, Math.round(inputTokens), Math.min(maxOutputTokens, outputTokens));
     // A video or document that is only named can be of any length.
     const isUnseen = size.cacheName !== undefined || size.priorTokens[CLASS_INDEX.files] !== 0;
     if (!this.isMeasured) {
       return {
-        likely: usage(likely, rows * GUESSED_TOKENS[isMediaModel(model) ? 'image' : 'text']),
+        likely: usage(likely, rows * guessedOutputTokens(model)),
         reserve: usage(isUnseen ? LONGEST_PROMPT_TOKENS : atMost, maxOutputTokens),
       };
     }

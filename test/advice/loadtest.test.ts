@@ -97,13 +97,16 @@ describe('live', { timeout: 60_000 }, () => {
     expect([code, emulator.calls()]).toEqual([1, []]);
   });
 
-  test('ends before its spend line, even in a burst', async () => {
+  test.each([
+    [MODEL, 0.05],
+    ['gemini-3.1-flash-image', 0.5],
+  ])('ends before its spend line on %s, even in a burst', async (model, lineUsd) => {
     const emulator = await emulatorFor({ outputTokens: 500 });
-    const report = JSON.parse((await live(emulator, '--yes --burst 100 --stop-spend 0.05')).stdout);
+    const report = JSON.parse((await live(emulator, `-m ${model} --yes --burst 100 --stop-spend ${lineUsd}`)).stdout);
     expect(report.stoppedBy).toBe('spend');
     expect(report.answered).toBe(emulator.calls().length);
-    expect(report.costUsd).toBeGreaterThan(0.025);
-    expect(report.costUsd).toBeLessThanOrEqual(0.05);
+    expect(report.costUsd).toBeGreaterThan(lineUsd / 2);
+    expect(report.costUsd).toBeLessThanOrEqual(lineUsd);
   });
 
   test.each([

@@ -51,10 +51,25 @@ describe('the command', { timeout: 60_000 }, () => {
     ['--rpm 0', 'above zero'],
     ['--rpm 60 --tpm 1M --input-tokens -5', 'above zero'],
     ['--rpm 60 --tpm 1M', 'Give --input-tokens'],
+    ['--rpm 60 --spend-limit 10', 'needs the cost of a request'],
     ['--tpm 1000 --input-tokens 4000', 'can never fit'],
   ])('names the cause of %s', async (args, words) => {
     const ended = await startCommand(scratchFolder(), ['plan', ...args.split(' ')]).ended;
     expect(ended).toMatchObject({ code: 1, stderr: expect.stringContaining(words) });
+  });
+
+  test.each(['gemini-3.5-flash', 'gemini-3.1-flash-image'])('gives the cost that a job on %s quotes', async (model) => {
+    const folder = scratchFolder();
+    writeFileSync(
+      join(folder, 'rows.csv'),
+      `title\n${Array.from({ length: 900 }, (_, row) => `Dog ${row}\n`).join('')}`,
+    );
+    const run = (...args) =>
+      startCommand(folder, [...args, '--model', model, '--prompt', 'Draw {{title}}'], { GEMINI_API_KEY: 'any' }).ended;
+    const { lanes } = JSON.parse((await run('plan', '--sample', 'rows.csv', '--json')).stdout);
+    const { stdout } = await run('run', 'rows.csv', '--out', 'out.jsonl', '--dry-run');
+    const quotedUsd = Number(new RegExp(`${model} +\\$([\\d.]+)`).exec(stdout)[1]);
+    expect(lanes[0].costUsd / quotedUsd).toBeCloseTo(1, 1);
   });
 
   test('takes figures from the config and a sample, and checks allocations', async () => {
@@ -71,10 +86,10 @@ describe('the command', { timeout: 60_000 }, () => {
       prices: { '*': { input: 0, output: 10 } },
     };
     writeFileSync(join(folder, 'quotaline.yaml'), JSON.stringify(config));
-    writeFileSync(join(folder, 'rows.csv'), `id;title\n${`1;${'the old dog sat '.repeat(100)}\n`.repeat(3)}`);
+    writeFileSync(join(folder, 'rows.csv'), `id;title\n${`1;${'the old dog sat '.repeat(100)}\n`.repeat(3)}4;\n`);
     const args = ['plan', '--sample', 'rows.csv', '--prompt', 'Tag {{title}}', '--json'];
     const found = JSON.parse((await startCommand(folder, args).ended).stdout);
-    expect(found).toMatchObject({ requestsPerMinute: 600, items: 3, requestCostUsd: 0.005 });
+    expect(found).toMatchObject({ requestsPerMinute: 600, items: 3, requestCostUsd: 0.002 });
     expect(found.inputTokens / 400).toBeCloseTo(1, 0);
     expect(found.allocations).toEqual([
       { tasks: ['chat', 'nightly'], of: 'rpm', allocated: 500, available: 600, fits: true },
