@@ -3,7 +3,7 @@ import type { Engine } from '../governor/engine.ts';
 import { SECOND_MS, type Timer } from '../quota/clock.ts';
 import type { LedgerStore } from '../quota/ledger-store.ts';
 import { realmOfConfig } from '../quota/realm.ts';
-import { Alerter } from './alerts/alerter.ts';
+import { configuredDestinations } from './alerts/destinations.ts';
 import { AlertWatch } from './alerts/watch.ts';
 import { Chore } from './chore.ts';
 import { within } from './deadline.ts';
@@ -13,7 +13,7 @@ import { LedgerReader } from './ledger/reader.ts';
 import { Recorder } from './ledger/recorder.ts';
 import { LedgerWriter } from './ledger/writer.ts';
 import { MetricsExporter } from './metrics/exporter.ts';
-import { Presence } from './presence.ts';
+import { Presence, type Standing } from './presence.ts';
 import type {
   Alert,
   JobProgress,
@@ -27,6 +27,7 @@ import type {
 } from './telemetry.ts';
 
 const TICK_MS = 2 * SECOND_MS;
+const COUNT_ELDERS_EVERY_MS = 30 * SECOND_MS;
 /** For each step of leaving: the last alerts, and then the last write and push. */
 const LEAVING_MS = 2.5 * SECOND_MS;
 /** Another process's lock can make a write fail, which is no news until it lasts. */
@@ -52,7 +53,6 @@ class EngineTelemetry implements AttachedTelemetry {
   readonly #writer: LedgerWriter;
   readonly #reader: LedgerReader;
   readonly #presence: Presence;
-  readonly #alerter: Alerter;
   readonly #watch: AlertWatch;
   readonly #metrics: MetricsExporter;
   readonly #write: Chore;
@@ -62,6 +62,7 @@ class EngineTelemetry implements AttachedTelemetry {
   /** Something has happened since the event loop last emptied. */
   #hasNews = false;
   #mayHaveQueues = false;
+  #countEldersAtMs = 0;
   #windingDown: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
 
@@ -75,14 +76,13 @@ class EngineTelemetry implements AttachedTelemetry {
     this.#reader = new LedgerReader(store, clock, realm);
     const processId = this.#writer.id;
     this.#presence = new Presence(processId, role, clock.now());
-    this.#alerter = new Alerter(engine, this.#reader, processId);
-    this.#watch = new AlertWatch(engine, this.#alerter, () => this.#presence.role, this.#reporter('alerts'));
+    this.#watch = new AlertWatch(engine, this.#reader, this.#presence, this.#reporter('alerts'));
     const labelSets = (): LabelSet[] => {
       this.#writer.collect();
       return [...this.#recorder.labelSets.all];
     };
     this.#metrics = new MetricsExporter(
-      { engine, processId, labelSets, alerts: () => this.alerts() },
+      { engine, processId, labelSets, alerts: () => this.alerts(), storeAlerts: () => this.#watch.storeAlerts() },
       this.#reporter('metrics'),
     );
     this.#write = new Chore(() => this.#flush('due'), this.#reporter('ledger'), WRITE_PATIENCE);
@@ -130,7 +130,7 @@ class EngineTelemetry implements AttachedTelemetry {
 
   async alerts(): Promise<Alert[]> {
     this.#checkOpen();
-    return this.#alerter.list();
+    return this.#watch.alerts();
   }
 
   prometheusText(): Promise<string> {
@@ -151,6 +151,11 @@ class EngineTelemetry implements AttachedTelemetry {
 
   get #realm(): string {
     return realmOfConfig(this.#engine.config);
+  }
+
+  get #standing(): Standing {
+    const ids = configuredDestinations(this.#engine.config).map(({ id }) => id);
+    return { realm: this.#realm, audience: ids.sort().join() };
   }
 
   #listen(): void {
@@ -184,10 +189,21 @@ class EngineTelemetry implements AttachedTelemetry {
       this.#schedule();
       if (this.#windingDown) return void this.#write.start();
       this.#metrics.pushIfDue();
+      void this.#watch.checkStore('start');
+      void this.#countEldersIfDue();
       if (this.#mayHaveQueues) void this.#readQueues.start().then(() => this.#write.start());
       await this.#write.start();
       if (!this.#windingDown) await this.#watch.checkIfDue();
     });
+  }
+
+  async #countEldersIfDue(): Promise<void> {
+    const [nowMs, standing] = [this.#engine.clock.now(), this.#standing];
+    if (nowMs < this.#countEldersAtMs || standing.audience === '') return;
+    this.#countEldersAtMs = nowMs + COUNT_ELDERS_EVERY_MS;
+    // While the store is away the last count stands, which is what it is for.
+    const texts = await this.#store.presences(nowMs).catch(() => undefined);
+    if (texts) this.#presence.countElders(texts, standing);
   }
 
   async #noteQueues(): Promise<void> {
@@ -197,7 +213,7 @@ class EngineTelemetry implements AttachedTelemetry {
 
   async #flush(failures: 'due' | 'all'): Promise<void> {
     if (!this.#timer || this.#closing) return;
-    this.#writer.presence = this.#presence.news(this.#realm, this.#engine.clock.now()) ?? this.#writer.presence;
+    this.#writer.presence = this.#presence.news(this.#standing, this.#engine.clock.now()) ?? this.#writer.presence;
     await this.#writer.flush(failures);
   }
 

@@ -9,28 +9,40 @@ import type { JobProgress, ProcessRole, ProcessStatus } from './telemetry.ts';
 const MAX_QUEUES = 50;
 const RENEW_EVERY_MS = 6 * SECOND_MS;
 
-type Stored = Omit<ProcessStatus, 'isThisProcess'> & { readonly realm: string };
+/** What a process's config makes of it. */
+export interface Standing {
+  readonly realm: string;
+  /** The ids of the places that its alerts go to. */
+  readonly audience: string;
+}
+
+type Identity = Pick<ProcessStatus, 'id' | 'host' | 'pid' | 'startedAtMs'>;
+type Stored = Omit<ProcessStatus, 'isThisProcess'> & Standing;
 
 /** What this process tells the others about itself. */
 export class Presence {
+  readonly id: string;
   role: ProcessRole;
+  /** At the last count, the older processes whose alerts go to the same places. */
+  elders = 0;
   waiting: readonly WaitingStatus[] = [];
   readonly jobs = new Map<string, JobProgress>();
-  readonly #identity: Pick<ProcessStatus, 'id' | 'host' | 'pid' | 'startedAtMs'>;
+  readonly #identity: Identity;
   #told = { text: '', atMs: 0 };
 
   constructor(id: string, role: ProcessRole, startedAtMs: number) {
+    this.id = id;
     this.role = role;
     this.#identity = { id, host: hostname(), pid: process.pid, startedAtMs };
   }
 
   /** The record to write, if it has changed or is due to be renewed. */
-  news(realm: string, nowMs: number): Expiring | undefined {
+  news(standing: Standing, nowMs: number): Expiring | undefined {
     const waiting = [...this.waiting]
       .sort((a, b) => b.calls - a.calls)
       .slice(0, MAX_QUEUES)
       .map((queue) => ({ ...queue, model: clip(queue.model) }));
-    const state = { realm, role: this.role, waiting, jobs: [...this.jobs.values()] };
+    const state = { ...standing, role: this.role, waiting, jobs: [...this.jobs.values()] };
     const text = JSON.stringify(state);
     if (text === this.#told.text && nowMs - this.#told.atMs < RENEW_EVERY_MS) return undefined;
     this.#told = { text, atMs: nowMs };
@@ -45,11 +57,21 @@ export class Presence {
 
   /** Reads the records of all processes. */
   read(texts: readonly string[], ownRealm: string): ProcessStatus[] {
-    return texts
-      .flatMap((text) => {
-        const { realm, ...status }: Stored = JSON.parse(text || '{}');
-        return realm === ownRealm ? { ...status, isThisProcess: status.id === this.#identity.id } : [];
-      })
-      .sort((a, b) => a.startedAtMs - b.startedAtMs);
+    return recordsIn(texts, ownRealm)
+      .map(({ realm, audience, ...status }) => ({ ...status, isThisProcess: status.id === this.id }))
+      .sort(byAge);
   }
+
+  countElders(texts: readonly string[], { realm, audience }: Standing): void {
+    const isElder = (other: Stored): boolean => other.audience === audience && byAge(other, this.#identity) < 0;
+    this.elders = recordsIn(texts, realm).filter(isElder).length;
+  }
+}
+
+function recordsIn(texts: readonly string[], realm: string): Stored[] {
+  return texts.map((text): Stored => JSON.parse(text || '{}')).filter((record) => record.realm === realm);
+}
+
+function byAge(a: Identity, b: Identity): number {
+  return a.startedAtMs - b.startedAtMs || a.id.localeCompare(b.id);
 }

@@ -175,6 +175,7 @@ export const ALERT_KINDS = [
   'credential',
   'billing',
   'downgrade',
+  'store',
 ] as const;
 export type AlertKind = (typeof ALERT_KINDS)[number];
 

@@ -1,6 +1,7 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { Alerter } from '../../src/telemetry/alerts/alerter.ts';
 import { EMPTY_BOARD, withVerdict } from '../../src/telemetry/alerts/board.ts';
+import { deliver } from '../../src/telemetry/alerts/delivery.ts';
 import { describeWithRedis, startRedis } from '../store/redis-server.ts';
 import { stage } from './stage.ts';
 
@@ -33,12 +34,12 @@ describeWithRedis('while Redis is away', () => {
     const board = link.fact('alerts/loopback', EMPTY_BOARD);
     await link.read([], [board]);
     board.update((value) => withVerdict(value, { findings, judged: new Set() }, ['hook'], engine.clock.now()));
-    const alerter = new Alerter(engine, undefined, 'this process');
+    const alerter = new Alerter(engine, undefined);
     await expect.poll(() => alerter.list(), SOON).toHaveLength(1);
 
     await redis.kill();
     const hook = { id: 'hook', name: 'the hook', send: vi.fn() };
-    await expect(alerter.deliver(hook)).rejects.toThrow('the store is unavailable');
+    await expect(deliver(alerter, hook, 'this process', engine.clock)).rejects.toThrow('the store is unavailable');
     expect(hook.send).not.toHaveBeenCalled();
   });
 });

@@ -3,72 +3,57 @@ import { HOUR_MS } from '../../quota/clock.ts';
 import { pacificDay } from '../../quota/pacific-day.ts';
 import { realmOfConfig } from '../../quota/realm.ts';
 import type { SharedFact } from '../../quota/shared-fact.ts';
-import type { PoolStatus } from '../../quota/status.ts';
 import { TIERS } from '../ledger/layout.ts';
 import type { LedgerReader } from '../ledger/reader.ts';
 import type { Alert } from '../telemetry.ts';
-import {
-  type Board,
-  EMPTY_BOARD,
-  nextMessage,
-  publicAlert,
-  withClaim,
-  withDelivery,
-  withFailedDelivery,
-  withVerdict,
-} from './board.ts';
-import type { Destination } from './destinations.ts';
+import { alertsOn, type Board, EMPTY_BOARD, withVerdict } from './board.ts';
+import type { BoardKeeper } from './delivery.ts';
 import type { Evidence } from './evidence.ts';
 import { poolName } from './pool-rules.ts';
 import { HEALTH_WINDOW_MS, judge } from './rules.ts';
 
-/** Keeps the shared board up to date, and sends what it owes to this process's destinations. */
-export class Alerter {
+/** Keeps the board that all processes share up to date. */
+export class Alerter implements BoardKeeper {
   readonly #engine: Engine;
   readonly #reader: LedgerReader;
-  readonly #processId: string;
-  #fact: SharedFact<Board> | undefined;
+  #known: SharedFact<Board> | undefined;
 
-  constructor(engine: Engine, reader: LedgerReader, processId: string) {
+  constructor(engine: Engine, reader: LedgerReader) {
     this.#engine = engine;
     this.#reader = reader;
-    this.#processId = processId;
+  }
+
+  get board(): Board {
+    return this.#fact().value;
   }
 
   async list(): Promise<Alert[]> {
-    const fact = this.#board();
-    await this.#engine.quota.context.link.read([], [fact]);
-    return fact.value.alerts.map(publicAlert).reverse();
+    await this.#engine.quota.context.link.read([], [this.#fact()]);
+    return alertsOn(this.board);
   }
 
-  async check(pools: readonly PoolStatus[], destinations: readonly Destination[]): Promise<void> {
-    const evidence = await this.#gather(pools);
+  async check(destinations: readonly string[]): Promise<void> {
+    const evidence = await this.#gather();
     const verdict = judge(evidence);
-    const ids = destinations.map(({ id }) => id);
-    await this.#change((board) => withVerdict(board, verdict, ids, evidence.nowMs));
+    await this.change((board) => withVerdict(board, verdict, destinations, evidence.nowMs));
   }
 
-  /** Sends in order, each message under a claim, so that no other process sends it too. Stops at a failure. */
-  async deliver({ id, name, send }: Destination): Promise<void> {
-    const { clock } = this.#engine;
-    while (nextMessage(this.#board().value, id, clock.now())) {
-      const nowMs = clock.now();
-      const board = await this.#change((value) => withClaim(value, id, this.#processId, nowMs));
-      const message = nextMessage(board, id, nowMs);
-      if (!message || board.claims[id]?.by !== this.#processId) return;
-      try {
-        await send(message);
-      } catch (error) {
-        const failedAtMs = clock.now();
-        await this.#change((value) => withFailedDelivery(value, id, failedAtMs));
-        throw new Error(`${name}: ${(error as Error).message}. It will be tried again.`);
-      }
-      await this.#change((value) => withDelivery(value, id, message));
+  async change(change: (board: Board) => Board): Promise<Board> {
+    const { link } = this.#engine.quota.context;
+    const fact = this.#fact();
+    await link.read([], [fact]);
+    fact.update(change);
+    while (fact.hasUnwrittenChanges) {
+      // Reads are then answered at once from this process's share, and nothing is written.
+      if (link.isAway) throw new Error('the store is unavailable, so alerts wait until it is back.');
+      await link.read([], [fact]);
     }
+    return fact.value;
   }
 
-  async #gather(pools: readonly PoolStatus[]): Promise<Evidence> {
+  async #gather(): Promise<Evidence> {
     const { clock, config, quota } = this.#engine;
+    const { pools } = await quota.status();
     const nowMs = clock.now();
     const latelyFromMs = TIERS.hour.startOf(nowMs) - HOUR_MS;
     const [health, today, lately] = await Promise.all([
@@ -86,23 +71,9 @@ export class Alerter {
     return { nowMs, config, projects, pools: [...distinct.values()], health, today, lately, latelyFromMs };
   }
 
-  /** Gives the board once the store has agreed to the change. */
-  async #change(change: (board: Board) => Board): Promise<Board> {
-    const { link } = this.#engine.quota.context;
-    const fact = this.#board();
-    await link.read([], [fact]);
-    fact.update(change);
-    while (fact.hasUnwrittenChanges) {
-      // Reads are then answered at once from this process's share, and nothing is written.
-      if (link.isAway) throw new Error('the store is unavailable, so alerts wait until it is back.');
-      await link.read([], [fact]);
-    }
-    return fact.value;
-  }
-
-  #board(): SharedFact<Board> {
+  #fact(): SharedFact<Board> {
     const key = `alerts/${realmOfConfig(this.#engine.config)}`;
-    if (this.#fact?.key !== key) this.#fact = this.#engine.quota.context.link.fact(key, EMPTY_BOARD);
-    return this.#fact;
+    if (this.#known?.key !== key) this.#known = this.#engine.quota.context.link.fact(key, EMPTY_BOARD);
+    return this.#known;
   }
 }

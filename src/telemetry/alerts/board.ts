@@ -2,7 +2,8 @@ import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../quota/clock.ts';
 import type { Alert } from '../telemetry.ts';
 import type { Finding, Verdict } from './evidence.ts';
 
-// The alerts that all processes share, as one fact. Every change is pure, so that it can be applied again.
+// Alerts, and who has been told of them. All processes share a board as one fact, so every change is pure,
+// and can be applied again.
 
 /** Callers can bring any number of projects, whose alerts must not crowd out those of another kind. */
 const MAX_ACTIVE_OF_A_KIND = 20;
@@ -112,7 +113,12 @@ export function withFailedDelivery(board: Board, destination: string, nowMs: num
   return { ...board, claims: { ...board.claims, [destination]: { untilMs, failures: failures + 1 } } };
 }
 
-export function publicAlert({ key, kind, title, detail, firedAtMs, clearedAtMs }: StoredAlert): Alert {
+/** Newest first. */
+export function alertsOn({ alerts }: Board): Alert[] {
+  return alerts.map(publicAlert).reverse();
+}
+
+function publicAlert({ key, kind, title, detail, firedAtMs, clearedAtMs }: StoredAlert): Alert {
   return { key, kind, title, detail, firedAtMs, clearedAtMs };
 }
 

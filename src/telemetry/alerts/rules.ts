@@ -9,7 +9,7 @@ import type { Evidence, Fault, Finding, Verdict } from './evidence.ts';
 import { billingStop, dailyQuota, openBreaker, poolName } from './pool-rules.ts';
 
 export const HEALTH_WINDOW_MS = 5 * MINUTE_MS;
-const MIN_SUCCESS_RATE = 0.95;
+export const MIN_SUCCESS_RATE = 0.95;
 const RECOVERED_SUCCESS_RATE = 0.97;
 const MIN_JUDGED_CALLS = 20;
 const MIN_FAILED_CALLS = 5;
@@ -17,7 +17,7 @@ const OVERSPEND_FACTOR = 1.3;
 
 type Rule = (evidence: Evidence) => [subject: string, faults: Fault[]][];
 
-const RULES: Record<AlertKind, Rule> = {
+const RULES: Record<Exclude<AlertKind, 'store'>, Rule> = {
   'success-rate': ({ health }) => [['', lowSuccess(health)]],
   downgrade: ({ health }) => [['', downgrades(health)]],
   overspend,

@@ -1,31 +1,39 @@
 import type { Engine } from '../../governor/engine.ts';
 import { SECOND_MS } from '../../quota/clock.ts';
 import { Chore } from '../chore.ts';
-import type { ProcessRole } from '../telemetry.ts';
-import type { Alerter } from './alerter.ts';
+import type { LedgerReader } from '../ledger/reader.ts';
+import type { Presence } from '../presence.ts';
+import type { Alert } from '../telemetry.ts';
+import { Alerter } from './alerter.ts';
+import { alertsOn } from './board.ts';
+import { type BoardKeeper, deliver } from './delivery.ts';
 import { configuredDestinations, type Destination, textOf } from './destinations.ts';
+import { StoreAlert } from './store-alert.ts';
 
 const CHECK_EVERY_MS = 10 * SECOND_MS;
+/** Without their store, processes cannot agree on who tells of it. So this many do, the oldest, and not a whole fleet. */
+const HERALDS = 3;
+
+type Run = 'start' | 'afresh';
 
 /** Decides when alerts are checked and sent. A slow destination holds up neither the checks nor another one. */
 export class AlertWatch {
   readonly #engine: Engine;
-  readonly #alerter: Alerter;
-  readonly #role: () => ProcessRole;
+  readonly #presence: Presence;
   readonly #onFailure: (error: Error) => void;
+  readonly #alerter: Alerter;
+  readonly #storeAlert: StoreAlert;
   readonly #check: Chore;
   readonly #deliveries = new Map<string, Chore>();
   #checkAtMs = 0;
 
-  constructor(engine: Engine, alerter: Alerter, role: () => ProcessRole, onFailure: (error: Error) => void) {
+  constructor(engine: Engine, reader: LedgerReader, presence: Presence, onFailure: (error: Error) => void) {
     this.#engine = engine;
-    this.#alerter = alerter;
-    this.#role = role;
+    this.#presence = presence;
     this.#onFailure = onFailure;
-    this.#check = new Chore(
-      async () => alerter.check((await engine.quota.status()).pools, this.#destinations()),
-      onFailure,
-    );
+    this.#alerter = new Alerter(engine, reader);
+    this.#storeAlert = new StoreAlert(engine);
+    this.#check = new Chore(() => this.#alerter.check(this.#destinations().map(({ id }) => id)), onFailure);
     engine.events.on('settled', ({ failure }) => {
       if (failure) this.#checkAtMs = 0;
     });
@@ -36,40 +44,64 @@ export class AlertWatch {
     }
   }
 
+  /** Newest first. */
+  async alerts(): Promise<Alert[]> {
+    return [...(await this.#alerter.list()), ...this.storeAlerts()].sort((a, b) => b.firedAtMs - a.firedAtMs);
+  }
+
+  /** Those that can be read with no store. */
+  storeAlerts(): Alert[] {
+    return alertsOn(this.#storeAlert.board);
+  }
+
   async checkIfDue(): Promise<void> {
     const nowMs = this.#engine.clock.now();
     if (nowMs < this.#checkAtMs) return;
     this.#checkAtMs = nowMs + CHECK_EVERY_MS;
-    await this.#run('start');
+    await this.#checkShared('start');
   }
 
-  checkNow(): Promise<void> {
-    return this.#run('afresh');
+  async checkNow(): Promise<void> {
+    await Promise.all([this.#checkShared('afresh'), this.checkStore('afresh')]);
   }
 
-  async #run(how: 'start' | 'afresh'): Promise<void> {
-    await this.#check[how]();
+  /** Waits for nothing that needs the store. */
+  checkStore(run: Run): Promise<void> {
+    const told = this.#presence.elders < HERALDS ? this.#destinations() : [this.#log()];
+    this.#storeAlert.check(told.map(({ id }) => id));
+    return this.#deliverAll('store', this.#storeAlert, run);
+  }
+
+  async #checkShared(run: Run): Promise<void> {
+    await this.#check[run]();
+    await this.#deliverAll('shared', this.#alerter, run);
+  }
+
+  async #deliverAll(boardName: string, keeper: BoardKeeper, run: Run): Promise<void> {
     await Promise.all(
       this.#destinations().map((destination) => {
-        const delivery =
-          this.#deliveries.get(destination.id) ?? new Chore(() => this.#alerter.deliver(destination), this.#onFailure);
-        this.#deliveries.set(destination.id, delivery);
-        return delivery[how]();
+        const key = `${boardName}/${destination.id}`;
+        const send = (): Promise<void> => deliver(keeper, destination, this.#presence.id, this.#engine.clock);
+        const delivery = this.#deliveries.get(key) ?? new Chore(send, this.#onFailure);
+        this.#deliveries.set(key, delivery);
+        return delivery[run]();
       }),
     );
   }
 
   #destinations(): Destination[] {
-    const { config, events } = this.#engine;
-    const log: Destination = {
+    return [this.#log(), ...configuredDestinations(this.#engine.config)];
+  }
+
+  #log(): Destination {
+    return {
       // A gateway's log is where people look, so a passing script must not use up its line.
-      id: this.#role() === 'gateway' ? 'gateway log' : 'log',
+      id: this.#presence.role === 'gateway' ? 'gateway log' : 'log',
       name: 'the log',
       send: async (notice) => {
         const { key, kind } = notice.alert;
-        events.emit({ type: 'alert', state: notice.state, key, kind, message: textOf(notice) });
+        this.#engine.events.emit({ type: 'alert', state: notice.state, key, kind, message: textOf(notice) });
       },
     };
-    return [log, ...configuredDestinations(config)];
   }
 }

@@ -9,7 +9,7 @@ import type { Alert } from '../telemetry.ts';
 import { callMetrics } from './call-metrics.ts';
 import type { Metric } from './metric.ts';
 import { pushCloudMonitoring, pushOtlp, type Snapshot } from './push.ts';
-import { stateMetrics } from './state-metrics.ts';
+import { activeAlerts, stateMetrics } from './state-metrics.ts';
 
 const PUSH_EVERY_MS = 30 * SECOND_MS;
 /** A scrape gets the calls' figures without the gauges sooner than wait for a store that is away. */
@@ -21,6 +21,7 @@ export interface MetricSources {
   /** With their totals up to date. */
   labelSets(): readonly LabelSet[];
   alerts(): Promise<readonly Alert[]>;
+  storeAlerts(): readonly Alert[];
 }
 
 /** Hands the totals to OpenTelemetry, when scraped and every 30 s. */
@@ -71,9 +72,9 @@ export class MetricsExporter {
   }
 
   #state(): Promise<Metric[]> {
-    const { engine, alerts } = this.#sources;
+    const { engine, alerts, storeAlerts } = this.#sources;
     const reading = Promise.all([engine.quota.status(), alerts()]).then((state) => stateMetrics(...state));
-    return within(STATE_TIMEOUT_MS, reading).catch(() => []);
+    return within(STATE_TIMEOUT_MS, reading).catch(() => [activeAlerts(['store'], storeAlerts())]);
   }
 
   async #snapshot(): Promise<Snapshot> {

@@ -1,7 +1,7 @@
 import { COUNTERS } from '../../config/config.ts';
 import type { PoolStatus, Status } from '../../quota/status.ts';
 import { clip } from '../ledger/label-sets.ts';
-import { ALERT_KINDS, type Alert } from '../telemetry.ts';
+import { ALERT_KINDS, type Alert, type AlertKind } from '../telemetry.ts';
 import type { Attributes, Metric, Point, Values } from './metric.ts';
 
 /** The state that all processes on the store share, and this one's queues. */
@@ -12,7 +12,6 @@ export function stateMetrics({ pools, budgets, waiting }: Status, alerts: readon
       return limit === undefined ? [] : { attributes: { ...poolAttributes(pool), counter }, used, limit };
     }),
   );
-  const isActive = (kind: string) => (alert: Alert) => alert.kind === kind && alert.clearedAtMs === undefined;
   return [
     gauge(
       'quotaline.quota.used',
@@ -52,13 +51,18 @@ export function stateMetrics({ pools, budgets, waiting }: Status, alerts: readon
       (a, b) => a + b,
       waiting.map(({ task, priority, calls }) => [{ task, priority }, calls]),
     ),
-    gauge(
-      'quotaline.alerts.active',
-      'Alerts that have fired and not cleared.',
-      Math.max,
-      ALERT_KINDS.map((kind) => [{ kind }, alerts.filter(isActive(kind)).length]),
-    ),
+    activeAlerts(ALERT_KINDS, alerts),
   ];
+}
+
+export function activeAlerts(kinds: readonly AlertKind[], alerts: readonly Alert[]): Metric {
+  const active = alerts.filter(({ clearedAtMs }) => clearedAtMs === undefined);
+  return gauge(
+    'quotaline.alerts.active',
+    'Alerts that have fired and not cleared.',
+    Math.max,
+    kinds.map((kind) => [{ kind }, active.filter((alert) => alert.kind === kind).length]),
+  );
 }
 
 function poolAttributes({ project, model, side }: PoolStatus): Attributes {
