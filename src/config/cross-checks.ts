@@ -1,7 +1,8 @@
-import type * as z from 'zod/mini';
+import { safeParse } from 'valibot';
 import { DEFAULT_TASK } from './config.ts';
 import { formatPath, type Mistake, mistakeAt, type Path, shown, suggestName } from './mistakes.ts';
 import { normalizeModel } from './per-model.ts';
+import { isMap, type Schema } from './structure.ts';
 import * as value from './values.ts';
 
 // These look at the raw input and pass over whatever is malformed, so that they can be reported together
@@ -41,7 +42,7 @@ export function crossCheck(input: unknown): Mistake[] {
 }
 
 function entries({ path, value }: Found): Found[] {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return [];
+  if (!isMap(value)) return [];
   return Object.entries(value).map(([key, entry]) => ({ path: [...path, key], value: entry }));
 }
 
@@ -53,18 +54,17 @@ function nameOf({ path }: Found): string {
   return String(path.at(-1));
 }
 
-function field(owner: Found, key: string): Found {
-  return entries(owner).find((entry) => nameOf(entry) === key) ?? { path: [...owner.path, key], value: undefined };
+function field({ path, value }: Found, key: string): Found {
+  return { path: [...path, key], value: isMap(value) ? value[key] : undefined };
 }
 
 /** The valid values that the owners have under a key, whether as one or as a list. */
-function read<T>(owners: readonly Found[], key: string, schema: z.ZodMiniType<T>): Found<T>[] {
+function read<T>(owners: readonly Found[], key: string, schema: Schema<T>): Found<T>[] {
   return owners.flatMap((owner) => {
-    const { path, value } = field(owner, key);
-    const isList = Array.isArray(value);
-    return (isList ? value : [value]).flatMap((item, index) => {
-      const result = schema.safeParse(item);
-      return result.success ? { path: isList ? [...path, index] : path, value: result.data } : [];
+    const found = field(owner, key);
+    return (Array.isArray(found.value) ? items(found) : [found]).flatMap(({ path, value }) => {
+      const result = safeParse(schema, value);
+      return result.success ? { path, value: result.output } : [];
     });
   });
 }
@@ -100,7 +100,7 @@ function sharedSecrets(secrets: readonly Found<string>[], fix: string): Mistake[
 
 /** Each entry point has its own ways in. */
 function unfitCredentials(project: Found): Mistake[] {
-  if (typeof project.value !== 'object' || project.value === null) return [];
+  if (!isMap(project.value)) return [];
   const has = (key: string): boolean => field(project, key).value !== undefined;
   const at = (key: string, problem: string): Mistake[] => [mistakeAt([...project.path, key], problem)];
   const entryPoint = String(field(project, 'entryPoint').value ?? 'developer').toLowerCase();
@@ -154,7 +154,7 @@ function badRoutes(routes: readonly Found[], rules: readonly Found[]): Mistake[]
   return [
     ...routes
       .filter(
-        (route, index) => !value.modelId.safeParse(nameOf(route)).success || names.indexOf(names[index] ?? '') < index,
+        (route, index) => !safeParse(value.modelId, nameOf(route)).success || names.indexOf(names[index] ?? '') < index,
       )
       .map(({ path }) => mistakeAt(path, 'needs a name of its own, of letters, digits and dashes, such as auto.')),
     ...['model', 'fallbacks']
@@ -169,7 +169,7 @@ function badPatterns(table: Found): Mistake[] {
   const seen = new Set<string>();
   return entries(table).flatMap((entry) => {
     const pattern = normalizeModel(nameOf(entry));
-    if (!value.model.safeParse(pattern).success) return mistakeAt(entry.path, value.NOT_A_MODEL);
+    if (!safeParse(value.model, pattern).success) return mistakeAt(entry.path, value.NOT_A_MODEL);
     if (seen.has(pattern)) return mistakeAt(entry.path, 'names the same model as an earlier entry. Merge the two.');
     seen.add(pattern);
     return [];

@@ -1,5 +1,7 @@
 import type { Priority, ProjectConfig, RetryConfig } from './config.ts';
 
+// The doc comments of the keys are also the descriptions in quotaline.schema.json.
+
 /** `1000`, `'1_000'`, `'250,000'`, `'250K'` or `'1.5M'`. */
 type Count = number | string;
 /** `'500ms'`, `'30s'`, `'2m'`, `'1h'`, or a number of seconds. */
@@ -45,22 +47,35 @@ export interface ModelLimitsInput extends LimitsInput {
   batchJobs?: Count;
 }
 
-/** Days and months are Pacific, as Google's are. */
 export interface BudgetInput {
+  /** The most to spend in a Pacific day. */
   dailyUsd?: Dollars;
+  /** The most to spend in a Pacific month. */
   monthlyUsd?: Dollars;
 }
 
-/** USD per million tokens, unless the name says otherwise. */
 export interface PriceInput {
+  /** USD per million input tokens. */
   input: Dollars;
+  /** USD per million output and thinking tokens. */
   output: Dollars;
-  /** The input price by default. */
+  /** USD per million cached input tokens. The input price by default. */
   cached?: Dollars;
+  /** USD for each image made. */
   perImage?: Dollars;
+  /** USD for each second of video made. */
   perVideoSecond?: Dollars;
-  /** Per million token-hours. */
+  /** USD per million token-hours of cache storage. */
   cacheStorage?: Dollars;
+}
+
+export interface PriceMultipliersInput {
+  /** 0.5 by default. */
+  flex?: number | string;
+  /** 1.8 by default. */
+  priority?: number | string;
+  /** 0.5 by default. */
+  batch?: number | string;
 }
 
 export interface ProjectInput {
@@ -82,12 +97,13 @@ export interface ProjectInput {
   owner?: string;
   /** Its calls cost nothing. */
   freeTier?: boolean;
+  /** A cap on its spend. */
   budget?: BudgetInput;
   /** Google's limit on its spend in ten minutes. */
   spendLimitUsd?: Dollars;
   /** Where its calls go. Google by default. */
   baseUrl?: string;
-  /** Its limits, as AI Studio shows them. Those left out are learned from refusals. */
+  /** Its limits by model id or pattern, as AI Studio shows them. Those left out are learned from refusals. */
   limits?: ByModel<ModelLimitsInput>;
   /** Use it only when the other projects are spent or down. */
   reserve?: boolean;
@@ -96,20 +112,21 @@ export interface ProjectInput {
 export interface RetryInput {
   /** Further attempts after a server error. 6 by default. */
   retries?: Count;
-  /** 1 s by default. */
+  /** The first backoff. 1 s by default. */
   initialDelay?: Duration;
-  /** 32 s by default. */
+  /** The longest backoff. 32 s by default. */
   maxDelay?: Duration;
-  /** `full` by default. */
+  /** How backoff is randomised. `full` by default. */
   jitter?: RetryConfig['jitter'];
 }
 
 /** Set on a task, or at the top level for every task. */
 export interface PatienceInput {
-  /** How long one attempt may take; on a stream, the gap between chunks. */
+  /** How long one attempt may take; on a stream, the gap between chunks. One duration, or one by model. */
   timeout?: Duration | ByModel<Duration>;
   /** How long a stream may take to begin. */
   firstEventTimeout?: Duration | ByModel<Duration>;
+  /** Backoff after server errors. */
   retry?: RetryInput;
 }
 
@@ -131,6 +148,7 @@ export interface TaskInput extends LimitsInput, PatienceInput {
   maxWait?: Duration;
   /** Put a long repeated prefix in a context cache, where that saves money. */
   cache?: boolean;
+  /** A cap on its spend. */
   budget?: BudgetInput;
 }
 
@@ -141,17 +159,21 @@ export interface ClientInput {
   task?: OneOrMore<string>;
   /** May see the gateway's state. */
   admin?: boolean;
+  /** A cap on its spend. */
   budget?: BudgetInput;
 }
 
 /** Applies if every condition that it has holds. A list holds if any of its entries does. */
 export interface RuleInput {
+  /** The model for calls that meet all the conditions here. */
   model: string;
-  /** The route's own by default. */
+  /** Tried in turn when the model is spent or overloaded. The route's own by default. */
   fallbacks?: OneOrMore<string>;
+  /** The call's task. */
   task?: OneOrMore<string>;
-  /** Bounds on the estimated input tokens. */
+  /** The least estimated input tokens. */
   minTokens?: Count;
+  /** The most estimated input tokens. */
   maxTokens?: Count;
   /** The thinking level that the request asks for. */
   thinking?: OneOrMore<(typeof THINKING)[number]>;
@@ -170,6 +192,36 @@ export interface RouteInput {
   fallbacks?: OneOrMore<string>;
   /** How long a call waits for one model before the next is tried. 2 s by default. */
   fallbackAfter?: Duration;
+}
+
+export interface OtlpInput {
+  /** Where exports go. */
+  url: string;
+  /** Sent with each export. */
+  headers?: Readonly<Record<string, Secret>>;
+}
+
+export interface CloudMonitoringInput {
+  /** The Google Cloud project that gets the metrics. */
+  projectId: string;
+  /** The path of a service account's JSON file. Application Default Credentials by default. */
+  serviceAccount?: string;
+  /** Google's Telemetry API by default. */
+  url?: string;
+}
+
+export interface MetricsInput {
+  /** An OTLP collector, over HTTP. */
+  otlp?: OtlpInput;
+  /** Google Cloud Monitoring. */
+  cloudMonitoring?: CloudMonitoringInput;
+}
+
+export interface AlertsInput {
+  /** Slack incoming webhooks. */
+  slack?: OneOrMore<Secret>;
+  /** URLs that get each alert as JSON. */
+  webhook?: OneOrMore<Secret>;
 }
 
 /** The shape of `quotaline.yaml` and of the argument to `createGovernor`. */
@@ -192,17 +244,14 @@ export interface ConfigInput extends PatienceInput {
   safetyMargin?: Share;
   /** The cap on all spend together. */
   budget?: BudgetInput;
-  /** Prices that replace the published ones. */
+  /** Prices that replace the published ones, by model id or pattern. */
   prices?: ByModel<PriceInput>;
   /** What the other lanes cost, as multiples of the standard price. */
-  priceMultipliers?: { flex?: number | string; priority?: number | string; batch?: number | string };
+  priceMultipliers?: PriceMultipliersInput;
   /** Where to push metrics. */
-  metrics?: {
-    otlp?: { url: string; headers?: Readonly<Record<string, Secret>> };
-    cloudMonitoring?: { projectId: string; serviceAccount?: string; url?: string };
-  };
+  metrics?: MetricsInput;
   /** Where alerts go besides the log. */
-  alerts?: { slack?: OneOrMore<Secret>; webhook?: OneOrMore<Secret> };
+  alerts?: AlertsInput;
   /** The largest request body. 128 MB by default. */
   maxBodySize?: Size;
   /** The bound on all waiting bodies together. 1 GB by default. */

@@ -1,31 +1,19 @@
-import type * as z from 'zod/mini';
+import type { BaseIssue } from 'valibot';
 import { COUNTERS } from './config.ts';
-import { formatPath, type Mistake, mistakeAt, nearestName, type Path, shown, suggestName } from './mistakes.ts';
+import { type Mistake, mistakeAt, nearestName, shown, suggestName } from './mistakes.ts';
 
-/** Turns the schema's findings into mistakes, one for each thing to fix. */
-export function describeIssues(issues: readonly z.core.$ZodIssue[], parent: Path = []): Mistake[] {
-  return issues.flatMap((issue) => {
-    const path = [...parent, ...issue.path];
-    if (issue.code === 'invalid_union') {
-      const [asCollection = [], asSingle = []] = issue.errors;
-      const isSingle = asCollection.some(({ code, path }) => code === 'invalid_type' && path.length === 0);
-      return describeIssues(isSingle ? asSingle : asCollection, path);
-    }
-    if (issue.code === 'unrecognized_keys') {
-      return issue.keys.map((key) => ({
-        path: [...path, key],
-        message: `${formatPath(path)} ${describeUnknownKey(key, issue.input?.[key], issue.message.split(' '))}`,
-      }));
-    }
-    const counter = COUNTERS.find((name) => name === path.at(-1));
-    if (issue.code === 'invalid_type' && counter && path.at(-2) === 'limits') {
-      return mistakeAt(path, `needs a model above it. For all models write limits: { "*": { ${counter}: … } }.`);
-    }
-    return mistakeAt(path, issue.message);
-  });
+/** Turns one of the schema's findings into a mistake. Only an unknown key has the type `never`. */
+export function describeIssue({ type, message, path: steps }: BaseIssue<unknown>): Mistake {
+  const path = steps?.map(({ key }) => key as PropertyKey) ?? [];
+  if (type === 'never') return { ...mistakeAt(path.slice(0, -1), message), path };
+  const counter = COUNTERS.find((name) => name === path.at(-1));
+  if (counter && path.at(-2) === 'limits' && type === 'custom') {
+    return mistakeAt(path, `needs a model above it. For all models write limits: { "*": { ${counter}: … } }.`);
+  }
+  return mistakeAt(path, message);
 }
 
-function describeUnknownKey(key: string, value: unknown, known: readonly string[]): string {
+export function describeUnknownKey(key: string, value: unknown, known: readonly string[]): string {
   if (/^\d{1,3}$/.test(key)) return 'has a number that a comma splits in two. Inside { }, write 250_000 or 250K.';
   if (key.includes(':')) return 'has a colon with no space after it. Write "name: value".';
   if (key === 'limits' && known.includes('rpm'))

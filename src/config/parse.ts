@@ -1,3 +1,4 @@
+import { safeParse } from 'valibot';
 import {
   type Config,
   type CredentialConfig,
@@ -8,7 +9,7 @@ import {
 } from './config.ts';
 import { crossCheck } from './cross-checks.ts';
 import type { ConfigInput } from './input.ts';
-import { describeIssues } from './issues.ts';
+import { describeIssue } from './issues.ts';
 import { ConfigError } from './mistakes.ts';
 import { mergeLimits, normalizeModel, toPerModel } from './per-model.ts';
 import {
@@ -26,10 +27,10 @@ const DEFAULT_RETRY: RetryConfig = { retries: 6, initialDelayMs: 1000, maxDelayM
 
 /** Checks a config and fills in its defaults. Throws a `ConfigError` that lists every mistake. */
 export function parseConfig(input: ConfigInput = {}): Config {
-  const result = configSchema.safeParse(input, { reportInput: true });
-  const mistakes = [...describeIssues(result.error?.issues ?? []), ...crossCheck(input)];
+  const result = safeParse(configSchema, input);
+  const mistakes = [...(result.issues ?? []).map(describeIssue), ...crossCheck(input)];
   if (!result.success || mistakes.length > 0) throw new ConfigError(mistakes);
-  return resolveConfig(result.data);
+  return resolveConfig(result.output);
 }
 
 function resolveConfig(config: CheckedConfig): Config {

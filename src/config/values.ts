@@ -1,37 +1,42 @@
-import * as z from 'zod/mini';
+import * as v from 'valibot';
 import { isRedisUrl } from './config.ts';
 import { suggestName } from './mistakes.ts';
 import { normalizeModel } from './per-model.ts';
 import { parseCount, parseDecimal, parseDurationMs, parseShare, parseSizeBytes } from './quantities.ts';
+import type { Schema } from './structure.ts';
 
 // The config's single values. Each is read from its text, since `${NAME}` can only give text, and no
 // message repeats that text, since it may be a secret.
 
-type Reader<T> = (text: string, reject: (problem: string) => never) => T;
+/** Gives undefined for text that it does not understand. `reject` does too, with a message that fits better. */
+type Reader<T> = (text: string, reject: (problem: string) => undefined) => T | undefined;
 
 /** Timers overflow a little above this. */
 const LONGEST_DURATION_MS = 24 * 86_400_000;
-const NUMERIC = { type: ['number', 'string'] };
-const TEXT = { type: 'string' };
 
-function scalar<T>(jsonSchema: object, expected: string, read: Reader<T | undefined>): z.ZodMiniType<T> {
-  const parse = z.transform((input: unknown, payload): T => {
-    const reject = (message: string): never => {
-      payload.issues.push({ code: 'custom', message, input });
-      return z.NEVER;
-    };
-    const text = ['string', 'number', 'boolean'].includes(typeof input) ? String(input).trim() : '';
-    return (text === '' ? undefined : read(text, reject)) ?? reject(expected);
-  });
-  return z.pipe(z.unknown(), parse).register(z.globalRegistry, { ...jsonSchema });
+function scalar<T>(expected: string, read: Reader<T>): Schema<T> {
+  return v.pipe(
+    v.unknown(),
+    v.rawTransform(({ dataset: { value }, addIssue, NEVER }) => {
+      let message = expected;
+      const reject = (problem: string): undefined => {
+        message = problem;
+      };
+      const text = ['string', 'number', 'boolean'].includes(typeof value) ? String(value).trim() : '';
+      const result = text === '' ? undefined : read(text, reject);
+      if (result !== undefined) return result;
+      addIssue({ message });
+      return NEVER;
+    }),
+  );
 }
 
 function quantity(
   parse: (text: string) => number | undefined,
   fits: (value: number) => boolean,
   expected: string,
-): z.ZodMiniType<number> {
-  return scalar(NUMERIC, expected, (text) => {
+): Schema<number> {
+  return scalar(expected, (text) => {
     const value = parse(text);
     return value !== undefined && fits(value) ? value : undefined;
   });
@@ -70,33 +75,31 @@ export const durationOrZero = quantity(
   `must be a duration from 0 to 24 days. ${DURATION_HINT}`,
 );
 
-export const name = scalar(TEXT, 'must be a name.', (text) => text);
+export const name = scalar('must be a name.', (text) => text);
 
-export const projectId = scalar(TEXT, 'must be a Google Cloud project id, such as my-project.', (text) =>
+export const projectId = scalar('must be a Google Cloud project id, such as my-project.', (text) =>
   /^[a-z0-9][a-z0-9_.:-]{0,127}$/.exec(text)?.at(0),
 );
-export const location = scalar(TEXT, 'must be a location, such as us-central1 or global.', (text) =>
+export const location = scalar('must be a location, such as us-central1 or global.', (text) =>
   /^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$/.exec(text.toLowerCase())?.at(0),
 );
-export const path = scalar(TEXT, "must be the path of a file, not the file's text.", (text) =>
+export const path = scalar("must be the path of a file, not the file's text.", (text) =>
   /^\{|\n/.test(text) ? undefined : text,
 );
 
 export const NOT_A_MODEL = 'is not a model id or pattern. Write it like gemini-3.5-flash, gemini-*-pro or "*".';
-export const model = scalar(TEXT, NOT_A_MODEL, (text) => /^[\w.*@/-]+$/.exec(normalizeModel(text))?.[0]);
-export const modelId = scalar(TEXT, 'must be one model, such as gemini-3.5-flash.', (text) =>
+export const model = scalar(NOT_A_MODEL, (text) => /^[\w.*@/-]+$/.exec(normalizeModel(text))?.[0]);
+export const modelId = scalar('must be one model, such as gemini-3.5-flash.', (text) =>
   /^\w[\w.@-]{0,127}$/.exec(normalizeModel(text))?.at(0),
 );
 
-export const flag = scalar({ type: ['boolean', 'string'] }, 'must be true or false.', (text) => {
+export const flag = scalar('must be true or false.', (text) => {
   if (/^(true|yes|on)$/i.test(text)) return true;
   return /^(false|no|off)$/i.test(text) ? false : undefined;
 });
 
-export function choice<const T extends string>(choices: readonly T[]): z.ZodMiniType<T> {
-  const jsonSchema = { anyOf: [{ enum: choices }, { ...TEXT, pattern: '\\$\\{' }] };
+export function choice<const T extends string>(choices: readonly T[]): Schema<T> {
   return scalar(
-    jsonSchema,
     `must be one of: ${choices.join(', ')}.`,
     (text, reject) =>
       choices.find((known) => known === text.toLowerCase()) ??
@@ -106,7 +109,7 @@ export function choice<const T extends string>(choices: readonly T[]): z.ZodMini
 
 export const MISSING_SECRET =
   'is missing or empty. If it comes from an environment variable, check that the variable is set.';
-export const secret = scalar(TEXT, MISSING_SECRET, (text, reject) => {
+export const secret = scalar(MISSING_SECRET, (text, reject) => {
   if (/^\$(\{.*\}|[A-Z_][A-Z\d_]*)$/.test(text)) {
     return reject('is the name of a variable, not its value. Write "${NAME}" in a file, or process.env.NAME in code.');
   }
@@ -116,7 +119,7 @@ export const secret = scalar(TEXT, MISSING_SECRET, (text, reject) => {
   return text;
 });
 
-export const baseUrl = scalar(TEXT, 'must be a URL. Write it like http://127.0.0.1:9000.', (text, reject) => {
+export const baseUrl = scalar('must be a URL. Write it like http://127.0.0.1:9000.', (text, reject) => {
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) return undefined;
   const url = new URL(text);
   if (url.username || url.password || url.search || url.hash) {
@@ -128,14 +131,13 @@ export const baseUrl = scalar(TEXT, 'must be a URL. Write it like http://127.0.0
   return url.origin + path;
 });
 
-export const url = scalar(TEXT, 'must be a URL that begins with https:// or http://.', (text) =>
+export const url = scalar('must be a URL that begins with https:// or http://.', (text) =>
   /^https?:\/\//i.test(text) && URL.canParse(text) ? text : undefined,
 );
 
-export const headerText = scalar(TEXT, 'must be one line of ASCII text.', (text) => /^[ -~]+$/.exec(text)?.at(0));
+export const headerText = scalar('must be one line of ASCII text.', (text) => /^[ -~]+$/.exec(text)?.at(0));
 
 export const store = scalar(
-  TEXT,
   'must be "memory", the path of a file such as ./state.db, or a redis:// URL.',
   (text, reject) => {
     const [, scheme, rest] = /^([a-z][a-z\d+.-]+):\/\/(.*)/i.exec(text) ?? [];

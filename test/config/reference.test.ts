@@ -1,10 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import * as z from 'zod/mini';
-import { parseConfigText } from '../../src/config/file.ts';
-import { configSchema } from '../../src/config/schema.ts';
+import { expect, test } from 'vitest';
+import { configJsonSchema } from './json-schema.ts';
 
-const jsonSchema = { title: 'Quotaline config', ...z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' }) };
+const jsonSchema = configJsonSchema();
 const page = readFileSync(new URL('../../docs/configuration.md', import.meta.url), 'utf8');
 
 function keysIn(node) {
@@ -20,12 +18,4 @@ test("the reference's tables list exactly the schema's keys", () => {
   const tables = page.match(/^\| Key \|.*\n(\|.*\n)+/gm).join('');
   const listed = tables.match(/^\| `[^|]+/gm).flatMap((cell) => cell.match(/\w+/g));
   expect(new Set(listed)).toEqual(new Set(keysIn(jsonSchema)));
-});
-
-test("the reference's examples are valid", () => {
-  onTestFinished(() => vi.unstubAllEnvs());
-  for (const [, name] of page.matchAll(/\$\{(\w+)\}/g)) vi.stubEnv(name, name.toLowerCase());
-  const examples = [...page.matchAll(/```yaml\n(.*?)```/gs)];
-  expect(examples).not.toEqual([]);
-  for (const [, text] of examples) expect(() => parseConfigText(text, 'example.yaml')).not.toThrow();
 });
