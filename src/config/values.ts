@@ -53,8 +53,7 @@ export const limit = quantity(
   'must be a whole number above 0. Write it like 1000, 1_000, 250K or 1.5M, or leave it out.',
 );
 export const weight = quantity(parseDecimal, positive, 'must be a number above 0. Write it like 3 or 0.5.');
-const parseDollars = (text: string): number | undefined =>
-  parseDecimal(text.replace(/^\$\s*/, '').replace(/[,_](?=\d{3}(\D|$))/g, ''));
+const parseDollars = (text: string): number | undefined => parseDecimal(text.replace(/^\$\s*/, ''));
 export const dollars = quantity(
   parseDollars,
   positive,

@@ -98,6 +98,7 @@ function describeSyntaxFault(code: ErrorCode, source: string): string {
   if (/[[{][^"']*\$\{/.test(source)) return 'Inside [ ] or { }, a variable needs quotes. Write "${NAME}".';
   if (/(^|[{,]) *\*[^\s:]*:/.test(source)) return 'A pattern that starts with * must be in quotes. Write "*".';
   if (source.startsWith('```')) return 'This line is a Markdown code fence. Remove it.';
+  if (/^\s*\/[/*]/.test(source)) return 'A comment starts with #, also in JSON. Change it, or remove it.';
   if (source.includes('\u00A0')) return 'This line has a non-breaking space. Type its spaces again.';
   return SYNTAX_MESSAGES[code] ?? 'This is not valid YAML. Check its quotes, brackets and colons.';
 }

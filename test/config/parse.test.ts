@@ -123,6 +123,11 @@ test.each([
   [{ limits: { rpm: 10 } }, /needs a model above it/],
   [{ limits: { 'Gemini 3 Flash': {} } }, /not a model id/],
   [{ limits: { x: {}, 'models/X': {} } }, /same model as an earlier entry/],
+  [{ prices: { x: { input: '0,075', output: 1 } } }, /^prices\.x\.input must be a price/],
+  [{ prices: { x: { input: 1 } } }, /^prices\.x\.output must be a price/],
+  [{ clients: { a: {} } }, /^clients\.a\.token is missing or empty/],
+  [{ prototype: { rpm: 1 } }, /unknown key "prototype"/],
+  [{ budget: new Map([['dailyUsd', 1]]) }, /^budget must be a map/],
   [{ baseUrl: 'localhost:9000' }, /must be a URL/],
   [{ baseUrl: 'http://127.0.0.1/v1beta/' }, /API version/],
   [{ store: 'postgres://127.0.0.1' }, /is a URL/],
@@ -138,8 +143,17 @@ test('shares may add up to exactly the whole', () => {
 });
 
 test('mistakes of form and of reference come together', () => {
-  expect(mistakesIn({ stor: 'x', tasks: { a: { rpm: 'many', projects: 'none' } } })).toHaveLength(3);
+  expect(mistakesIn({ stor: 'x', retyr: {}, tasks: { a: { rpm: 'many', projects: 'none' } } })).toHaveLength(4);
 });
+
+test.each(['prototype', 'constructor'])('a task may be called %s', (name) => {
+  expect(parseConfig({ tasks: { [name]: { rpm: 5 } } }).tasks.get(name).limits).toEqual({ rpm: 5 });
+});
+
+test.each(['google/m', 'publishers/google/models/m', 'projects/p/locations/l/publishers/google/models/m'])(
+  'a limit written for %s applies to that model',
+  (name) => expect(forModel(parseConfig({ limits: { [name]: { rpm: 5 } } }).limits, 'm')).toEqual({ rpm: 5 }),
+);
 
 test.each([
   { [KEY]: 1 },
@@ -159,7 +173,7 @@ test('any value in any place gives a config or a ConfigError with a real message
     .tuple(fc.array(fc.constantFrom(...keys), { maxLength: 4 }), fc.anything())
     .map(([path, leaf]) => path.reduce((inner, key) => ({ [key]: inner }), leaf));
   fc.assert(
-    fc.property(input, (value) => !mistakesIn(value).join().includes('Invalid input')),
+    fc.property(input, (value) => !/Invalid \w+:/.test(mistakesIn(value).join())),
     { seed: 1, numRuns: 1000 },
   );
 });
