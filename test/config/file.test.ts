@@ -98,7 +98,7 @@ describe('reading', () => {
     ['limits:\n  x: { tpm: 250,000 }', /:2: .*comma splits/],
     ['limits:\n  x: { tpm: 250.000 }', /:2: .*whole number/],
     ['tasks:\n\ta: {}', /:2: .*tab/],
-    ['{\n  // Ours\n  "store": "a"\n}', /:2: .*comment starts with #/],
+    ['// Ours\n{\n  "store": "a"\n}', /:1: .*comment starts with #/],
     ['store: a\nstore: b', /:2: .*twice/],
     ['store: a\n---\nstore: b', /:2: .*second YAML document/],
     ['tasks: &a\n  b: *a', /:\d: /],
