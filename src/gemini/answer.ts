@@ -1,5 +1,5 @@
 import { asList, asObject, asString, decodeText, parseJson } from './json.ts';
-import type { ReplyFacts } from './reply.ts';
+import type { ReplyFacts } from './reply-facts.ts';
 import { ReplyTally } from './reply-tally.ts';
 
 export interface Answer extends ReplyFacts {

@@ -1,7 +1,7 @@
 import { sha256 } from '@noble/hashes/sha2.js';
 import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
 import { decodeText } from './json.ts';
-import type { PromptSize } from './prompt-size.ts';
+import { sumOf } from './prompt-size.ts';
 import { printFields, type RawFields, rawFields, rawItems } from './raw-json.ts';
 import { readPrompts } from './request.ts';
 
@@ -23,10 +23,6 @@ export interface Cut {
   readonly tokens: number;
 }
 
-export function priorTokensOf({ priorTokens }: PromptSize): number {
-  return priorTokens.reduce((sum, tokens) => sum + tokens);
-}
-
 /** Shortest first. A cut comes before a user's part, so it never parts a function call from its result. */
 export function cutsOf(body: Uint8Array, model: string): Cut[] {
   const request = rawFields(decodeText(body).trim());
@@ -40,7 +36,7 @@ export function cutsOf(body: Uint8Array, model: string): Cut[] {
   const cutAt = (turn: number, part: number): void => {
     for (const prompt of unread) hash.update(utf8ToBytes(prompt));
     const prompts = unread.map((prompt) => JSON.parse(prompt));
-    tokens += priorTokensOf(readPrompts(prompts, model).size);
+    tokens += sumOf(readPrompts(prompts, model).size.priorTokens);
     unread = [];
     if (tokens < Math.max(LEAST_TOKENS, LEAST_GROWTH * (cuts.at(-1)?.tokens ?? 0))) return;
     cuts.push({ turn, part, tokens, digest: bytesToHex(hash.clone().digest()) });

@@ -2,7 +2,7 @@ import { asList, asObject, asString, isObject, type JsonObject } from './json.ts
 import { type MediaSettings, measureMedia } from './media-size.ts';
 import { addTokens, CLASS_INDEX, noTokens, type PromptSize } from './prompt-size.ts';
 import { canonicalName } from './resource-name.ts';
-import { measureText } from './text-size.ts';
+import { measureText, priorTokensOf } from './text-size.ts';
 
 const MAX_CACHE_NAME_LENGTH = 256;
 
@@ -31,7 +31,8 @@ export class PromptMeter {
 
     const schema =
       config.responseSchema ?? config.response_schema ?? config.responseJsonSchema ?? config.response_json_schema;
-    if (prompt.tools || schema) addTokens(this.#priorTokens, CLASS_INDEX.schemas, totalTokens([prompt.tools, schema]));
+    if (prompt.tools || schema)
+      addTokens(this.#priorTokens, CLASS_INDEX.schemas, priorTokensOf(printLoosely([prompt.tools, schema])));
     for (const each of asList(prompt.tools)) {
       const search = asObject(asObject(each).fileSearch ?? asObject(each).file_search);
       for (const store of asList(search.fileSearchStoreNames ?? search.file_search_store_names)) this.#refer(store);
@@ -86,12 +87,6 @@ export class PromptMeter {
     const name = canonicalName(nameOrUrl);
     if (name) this.references.push(name);
   }
-}
-
-function totalTokens(values: readonly unknown[]): number {
-  const priorTokens = noTokens();
-  measureText(printLoosely(values), priorTokens);
-  return priorTokens.reduce((sum, tokens) => sum + tokens);
 }
 
 /** Keys and values with about the punctuation of JSON. Unlike JSON.stringify, it takes any depth of nesting. */

@@ -58,3 +58,7 @@ export function noTokens(): number[] {
 export function addTokens(priorTokens: number[], classIndex: number, tokens: number): void {
   priorTokens[classIndex] = (priorTokens[classIndex] as number) + tokens;
 }
+
+export function sumOf(priorTokens: readonly number[]): number {
+  return priorTokens.reduce((sum, tokens) => sum + tokens);
+}

@@ -1,4 +1,4 @@
-import { BACKSLASH, CLOSE_BRACE, COLON, OPEN_BRACE, QUOTE } from './ascii.ts';
+import { CLOSE_BRACE, COLON, closingQuote, OPEN_BRACE, QUOTE, SPACE } from './ascii.ts';
 import { decodeText, parseJson } from './json.ts';
 
 /**
@@ -17,8 +17,8 @@ export function replaceField(
     if (json[at] === OPEN_BRACE) level++;
     if (json[at] === CLOSE_BRACE) level--;
     if (json[at] !== QUOTE) continue;
-    const end = endOfString(json, at);
-    const isKey = json.subarray(end).find((byte) => byte > 0x20) === COLON;
+    const end = closingQuote(json, at + 1) + 1;
+    const isKey = json.subarray(end).find((byte) => byte > SPACE) === COLON;
     const text: unknown =
       level === depth && (isKey || isWanted) ? parseJson(decodeText(json.subarray(at, end))) : undefined;
     if (!isKey && typeof text === 'string') return splice(json, at, end, JSON.stringify(change(text)));
@@ -26,12 +26,6 @@ export function replaceField(
     at = end - 1;
   }
   return json;
-}
-
-function endOfString(json: Uint8Array, start: number): number {
-  let at = start + 1;
-  while (at < json.length && json[at] !== QUOTE) at += json[at] === BACKSLASH ? 2 : 1;
-  return at + 1;
 }
 
 function splice(bytes: Uint8Array, start: number, end: number, text: string): Uint8Array {

@@ -1,4 +1,4 @@
-import { BACKSLASH, CLOSE_BRACE, CR, LF, OPEN_BRACE, QUOTE } from './ascii.ts';
+import { CLOSE_BRACE, CR, closingQuote, LF, OPEN_BRACE, QUOTE } from './ascii.ts';
 import { decodeText } from './json.ts';
 
 /** Cuts a byte stream into the texts of its events, wherever its chunks happen to end. */
@@ -44,6 +44,7 @@ export class ObjectSplitter implements Splitter {
   readonly #pending = new PendingBytes();
   #depth = 0;
   #inString = false;
+  /** The last chunk ended in a backslash. */
   #escaped = false;
 
   constructor(onEvent: OnEvent) {
@@ -55,8 +56,9 @@ export class ObjectSplitter implements Splitter {
     for (let at = 0; at < chunk.length; at++) {
       const byte = chunk[at];
       if (this.#inString) {
-        this.#inString = this.#escaped || byte !== QUOTE;
-        this.#escaped = !this.#escaped && byte === BACKSLASH;
+        at = closingQuote(chunk, this.#escaped ? at + 1 : at);
+        this.#inString = at >= chunk.length;
+        this.#escaped = at > chunk.length;
       } else if (byte === OPEN_BRACE) {
         if (this.#depth++ === 0) start = at;
       } else if (this.#depth > 0) {

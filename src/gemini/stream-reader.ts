@@ -1,3 +1,4 @@
+import { OPEN_BRACKET, OPEN_TAG, SPACE } from './ascii.ts';
 import type { Failure } from './failure.ts';
 import { parseJson } from './json.ts';
 import type { ReplyFacts, Resource } from './reply-facts.ts';
@@ -6,9 +7,6 @@ import { ObjectSplitter, type Splitter, SseSplitter } from './stream-framing.ts'
 import { NOT_JSON, type Tally } from './tally.ts';
 import { SERVER_FAULT, toFailure } from './verdict.ts';
 
-const SPACE = 0x20;
-const OPEN_TAG = 0x3c;
-const OPEN_BRACKET = 0x5b;
 const DAMAGED = toFailure(SERVER_FAULT, 200, 'An event in the stream is cut short or is not JSON.');
 
 /** Watches a streamed 2xx reply go by. It holds one event at most, and never throws. */

@@ -1,4 +1,4 @@
-import { addTokens, CLASS_INDEX } from './prompt-size.ts';
+import { addTokens, CLASS_INDEX, noTokens, sumOf } from './prompt-size.ts';
 import { CAPITAL_TOKENS, PAIR_COSTS, PAIR_SYMBOLS, REPEAT_TOKENS, SCRIPTS, TOKENS_PER_STEP } from './text-priors.ts';
 
 const SYMBOL_COUNT = PAIR_SYMBOLS.length;
@@ -79,9 +79,9 @@ export function measureText(text: string, priorTokens: number[]): number {
 }
 
 export function priorTokensOf(text: string): number {
-  const priorTokens: number[] = new Array(CLASS_TOKENS.length).fill(0);
+  const priorTokens = noTokens();
   measureText(text, priorTokens);
-  return priorTokens.reduce((sum, tokens) => sum + tokens, 0);
+  return sumOf(priorTokens);
 }
 
 /** Returns how many characters each scanned one stands for. */

@@ -1,5 +1,6 @@
 import { cacheCreation, withCache } from '../../gemini/cache-requests.ts';
-import { type Cut, cutsOf, priorTokensOf } from '../../gemini/prefix.ts';
+import { type Cut, cutsOf } from '../../gemini/prefix.ts';
+import { sumOf } from '../../gemini/prompt-size.ts';
 import type { ReplyFacts } from '../../gemini/reply.ts';
 import { fingerprintOf } from '../../quota/credentials.ts';
 import type { Permit } from '../../quota/permit.ts';
@@ -108,7 +109,7 @@ export class Caching {
       const { usage, servedLane: lane = order.facts.lane } = reply;
       if (!usage?.inputTokens) return;
       const { config, clock } = this.#engine;
-      const prefixTokens = usage.inputTokens * Math.min(1, cut.tokens / priorTokensOf(order.facts.size));
+      const prefixTokens = usage.inputTokens * Math.min(1, cut.tokens / sumOf(order.facts.size.priorTokens));
       const multiplier = lane === 'standard' ? 1 : config.priceMultipliers[lane];
       cache.worth.notePlainReply(usage, prefixTokens, multiplier, clock.now());
     };
