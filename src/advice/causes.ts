@@ -1,8 +1,8 @@
 import type { Failure } from '../gemini/failure.ts';
-import { asObject, parseJson } from '../gemini/json.ts';
 import { readError } from '../gemini/read-error.ts';
 import { GIVES_CAUSE } from './error-signs.ts';
 import { LogEntries } from './log-entries.ts';
+import { errorIn, withoutCutValue } from './logged-error.ts';
 import { type Line, readings, readLine } from './printed-lines.ts';
 
 /** The errors of a text that have one cause. */
@@ -24,6 +24,9 @@ const MAX_PASTE_LENGTH = 65_536;
 const MAX_CAUSES = 100;
 const LINES_OF_A_MESSAGE = 3;
 const REPLY_WORD = /candidates|[Rr]eason/;
+/** After the first `message` key that follows the status, or after the status as JavaScript's SDKs print it. */
+const MESSAGE_START =
+  /(?:\b400\b(?:(?!Invalid ).){0,2000}?\bmessage[\\"'’”]{0,9} ?[:=]|\[400[\w\s\\]{0,20}\])[\s\\"'‘“]{0,200}([^"“”\\{]{1,1000})/s;
 const NAMES_ITS_SOURCE = /cloudcode-pa|firebasevertexai|aiplatform/;
 
 /** Reads one error or a whole log. The commonest cause comes first, and a text with no error gives none. */
@@ -60,16 +63,25 @@ export async function findCauses(pieces: AsyncIterable<string> | Iterable<string
 function bestReading(lines: readonly Line[], read: Read): Reading | undefined {
   let best: Reading | undefined;
   for (const text of readings(lines)) {
-    const failure = read(errorIn(text));
+    const failure = readMessageFirst(withoutCutValue(errorIn(text)), read);
     if (failure && isError(failure) && (!best || detail(failure) > detail(best.failure))) best = { failure, text };
   }
   return best;
 }
 
+/** A 400 is known by how its message begins, since the rest can echo the caller. So find where that is. */
+function readMessageFirst(text: string, read: Read): Failure | undefined {
+  const failure = read(text);
+  if (failure?.kind !== 'invalid' || failure.status !== 400) return failure;
+  const [, message] = MESSAGE_START.exec(text) ?? [];
+  const again = message ? readError(400, message) : failure;
+  return again.kind !== 'invalid' || again.limit !== undefined ? again : failure;
+}
+
 /** A phrase or a name that was cut in two is not recognised, and leaves a vaguer kind. */
-function detail({ kind, limit, retry }: Failure): number {
-  const ofKind = kind === 'unknown-429' || kind === 'invalid' ? 0 : kind === 'other-quota' ? 3 : 6;
-  return ofKind + Number(limit !== undefined) + Number(retry !== 'soon');
+function detail({ kind, limit, retry, retryAfterMs, model }: Failure): number {
+  const ofKind = kind === 'unknown-429' || kind === 'invalid' ? 0 : kind === 'other-quota' ? 5 : 10;
+  return ofKind + Number(retry !== 'soon') + [limit, retryAfterMs, model].filter((fact) => fact !== undefined).length;
 }
 
 function tally(causes: Map<string, Cause>, { failure, text }: Reading, time: string | undefined): void {
@@ -80,16 +92,6 @@ function tally(causes: Map<string, Cause>, { failure, text }: Reading, time: str
   cause.count++;
   cause.lastSeen = time ?? cause.lastSeen;
   causes.set(key, cause);
-}
-
-/** Takes off what a logger put around an error or a reply. */
-function errorIn(entry: string): string {
-  const record = /^(?:\{"|")/.test(entry) ? parseJson(entry) : undefined;
-  if (typeof record === 'string') return record;
-  const fields = [...Object.values(asObject(record)), asObject(asObject(record).err).message];
-  const isWholeError = (field: unknown): field is string =>
-    typeof field === 'string' && /\{|\b[45]\d\d\b/.test(field) && GIVES_CAUSE.test(field);
-  return fields.find(isWholeError) ?? entry;
 }
 
 /** Reads a text as a whole, which finds what cutting it into entries would part or miss. */

@@ -3,6 +3,7 @@ import type { Failure, FailureKind } from '../gemini/failure.ts';
 import { pacificDay } from '../quota/pacific-day.ts';
 import { formatDuration } from '../quota/words.ts';
 import type { Cause } from './causes.ts';
+import { isCutShort } from './logged-error.ts';
 import { FIREBASE_USER_REMEDY, REMEDIES, SIGN_IN_FIXES } from './remedies.ts';
 import { safeText } from './safe-text.ts';
 
@@ -135,6 +136,9 @@ function doubts({ kind, quotaId, limit }: Failure, text: string, source: Source 
   if (source === 'code-assist' || !QUOTA_KINDS.includes(kind)) return [];
   const page = source === 'vertex' ? 'Quotas in the Google Cloud console' : "AI Studio's rate-limit page";
   const notes = source ? [] : ['The text does not name the entry point. Look at the host that the call went to.'];
+  if (!quotaId && isCutShort(text)) {
+    notes.push('The error was cut short, and its end may name another quota, or a limit of 0. Log the whole body.');
+  }
   if (kind === 'unknown-429') {
     notes.push(
       `The text cannot tell a quota from a shortage of capacity. Log the whole body, with its "details", and look at ${page}, which lags by some minutes. Grounding and batch quotas also fail this way.`,

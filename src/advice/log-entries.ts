@@ -1,5 +1,5 @@
-import { ERROR_SIGN, GIVES_CAUSE, OPENING_WORDS, STATES_STATUS } from './error-signs.ts';
-import { type Line, readLine } from './printed-lines.ts';
+import { ERROR_SIGN, GIVES_CAUSE, OPENING_WORDS, REPLY_SIGN, STATES_STATUS } from './error-signs.ts';
+import { bracketBalance, type Line, readLine } from './printed-lines.ts';
 
 /** Google's errors are a few KB. These bounds keep memory flat, whatever the log holds. */
 const MAX_LINE_LENGTH = 16_384;
@@ -13,6 +13,8 @@ const LEVEL = /^\[?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL|FATAL)\b/;
 /** Some loggers put the level before every line of an indented object. */
 const LEVEL_IN_OBJECT = new RegExp(String.raw`${LEVEL.source}\]?:?(?=\s{2,99}["{]|\s{1,99}[}\]])`);
 const OPENS_OBJECT = /^\[?\{|^\[$/;
+const OPENS_NEXT_OBJECT = /^\s*(?:\{$|["'][\\"]*\[?\{)/;
+const ENDS_OBJECT = /\}[\\n"',\] ]{0,20}$/;
 const OPENS_JSON_RECORD = /^\{["'‘“](?:error|level|severity|time|timestamp|ts|msg)["'’”]:/;
 const NAMES_EXCEPTION = /^\W{0,3}[\w. ]{0,80}(?:Error|Exception|Exhausted)\b[^"']{0,20}[: ]/;
 const CONTINUES = /^(?:$|[\s*,}\]"']|Please retry|Suggested retry)/;
@@ -79,6 +81,7 @@ export class LogEntries {
   }
 
   #opensEntry(line: string, time: string | undefined, hasSign: boolean): boolean {
+    if (this.#hasSign && this.#isNextInList(line)) return true;
     if (CONTINUES.test(line)) return false;
     if (this.#hasSign && this.#startsAgain(line)) return true;
     // Brackets stay open after an error that the logger cut short, so the next one must still be seen.
@@ -87,6 +90,17 @@ export class LogEntries {
     if (!hasSign) return false;
     const repeats = (words: RegExp): boolean => words.test(line) && this.#lines.some(({ text }) => words.test(text));
     return NAMES_EXCEPTION.test(line) || [STATES_STATUS, OPENING_WORDS, /^Quota exceeded/].some(repeats);
+  }
+
+  /** Indented or quoted objects, or those of an exported array, are an error each. A stream's events are one. */
+  #isNextInList(line: string): boolean {
+    const listDepth = this.#lines[0]?.text === '[' ? 1 : 0;
+    return (
+      this.#openBrackets === listDepth &&
+      OPENS_NEXT_OBJECT.test(line) &&
+      ENDS_OBJECT.test(this.#lines.at(-1)?.text ?? '') &&
+      !this.#lines.some(({ text }) => REPLY_SIGN.test(text))
+    );
   }
 
   /** With no time or level to go by, a line that opens as the entry did is the next one. A stream's events are one. */
@@ -111,15 +125,4 @@ function endOfFirstError(text: string): number {
   const from = afterStatus + Math.max(causeAt, Math.min(message, LEAD_IN_LENGTH)) + 20;
   const next = text.slice(from).search(STATES_STATUS);
   return next < 0 ? text.length : from + next;
-}
-
-function bracketBalance(line: string): number {
-  let balance = 0;
-  for (let index = 0; index < line.length; index++) {
-    // This bit is all that tells square brackets from curly ones.
-    const code = line.charCodeAt(index) | 0x20;
-    if (code === 0x7b) balance++;
-    else if (code === 0x7d) balance--;
-  }
-  return balance;
 }

@@ -72,6 +72,8 @@ describe('one error', () => {
     ],
     [pretty(DAY).replace(/^/gm, '> '), 'rpd'],
     [`HTTP/2 429\ncontent-type: application/json\n\n${pretty(DAY)}`, 'rpd'],
+    ["400 Invalid value at 'contents', message: API key not valid", 'invalid'],
+    ['map[error:map[code:400 message:API key expired. Renew it. status:INVALID_ARGUMENT]]', 'auth'],
     ['429', 'unknown-429'],
   ])('%s', async (text, kind) => {
     expect(await counts(text)).toEqual([`1 ${kind}`]);
@@ -99,6 +101,21 @@ describe('one error', () => {
     expect(found.willNotHelp.join()).not.toContain('Paying');
   });
 
+  test('half a figure or half a name is never given as whole', async () => {
+    const message =
+      'Quota exceeded for metric: host/generate_requests_per_model_per_day, limit: 250, model: gemini-3.5-flash';
+    const text = oneLine({ error: { code: 429, message } });
+    for (let length = text.indexOf('Quota'); length < text.length; length++)
+      for (const mark of ['', '...']) {
+        const cut = text.slice(0, length) + mark;
+        const [{ failure }] = await findCauses([cut]);
+        expect(['unknown-429', 'rpd'], cut).toContain(failure.kind);
+        expect([failure.limit ?? 250, failure.model ?? 'gemini-3.5-flash'], cut).toEqual([250, 'gemini-3.5-flash']);
+      }
+    expect((await read(text.slice(0, -9)))[0].notes.join()).toContain('cut short');
+    expect((await read(text))[0].notes.join()).not.toContain('cut short');
+  });
+
   test('says so when the minute cannot be told from the day', async () => {
     const [found] = await read(`429 ${MINUTE.error.message}`);
     expect(found.notes.join()).toContain('The minute and the day share this metric');
@@ -124,9 +141,19 @@ describe('reshaped', () => {
     'encoded twice': (body) => oneLine(oneLine(body)),
     "in a logger's err": (body) => oneLine({ level: 50, err: { message: oneLine(body) }, msg: 'failed' }),
     'with a level on each line': (body) => pretty(body).replace(/^/gm, '10:00:00 ERROR '),
-    'in a box': (body) => wrap(oneLine(body), 70).reduce((box, line) => `${box}│ ${line.padEnd(70)} │\n`, ''),
+    'deep in a record': (body) => pretty([{ severity: 'ERROR', jsonPayload: { message: 'failed', reply: { body } } }]),
+    'in a cell of CSV': (body) => `ERROR,"${oneLine(body).replaceAll('"', '""')}"`,
+    'from a web page': (body) => oneLine(body).replaceAll('"', '&quot;').replaceAll(' ', '\u00a0'),
+    'by nginx': (body) => pretty(body).replaceAll('\\', '\\x5C').replaceAll('"', '\\x22').replaceAll('\n', '\\x0A'),
+    'by Ruby': (body) => oneLine(body).replaceAll('":', '"=>'),
   };
   for (const width of [40, 53, 61, 72, 80]) {
+    SHAPES[`in a box of ${width}`] = (body) => {
+      const edge = '─'.repeat(width + 2);
+      return [`╭${edge}╮`, ...wrap(oneLine(body), width).map((line) => `│ ${line.padEnd(width)} │`), `╰${edge}╯`].join(
+        '\n',
+      );
+    };
     SHAPES[`cut at ${width}`] = (body) => wrap(`10:00:00 failed: ${oneLine(body)}`, width).join('\n');
     SHAPES[`indented and cut at ${width}`] = (body) => wrap(pretty(body), width).join('\n');
   }
@@ -180,6 +207,25 @@ describe('a log', () => {
     ['bare pretty JSON', (body) => `${pretty(body)}\n`],
     ['JSON lines', (body) => `${oneLine({ level: 50, msg: oneLine(body) })}\r\n`],
     ['a time on every line', (body) => `${pretty(body).replace(/^/gm, `web-1  | ${TIME} `)}\n`],
+    ...[
+      '    ',
+      '>> ',
+      'E   ',
+      '0|web  | ',
+      '[pod/web-1/app] ',
+      `${TIME} stderr F `,
+      `${TIME} app[web.1]: `,
+      `test\tRun\t${TIME} `,
+    ].map((margin) => [`lines after ${oneLine(margin)}`, (body) => `${pretty(body).replace(/^/gm, margin)}\n`]),
+    [
+      "Docker's records",
+      (body) =>
+        pretty(body)
+          .split('\n')
+          .map((line) => `${oneLine({ log: `${line}\n`, stream: 'stderr', time: TIME })}\n`)
+          .join(''),
+    ],
+    ['quoted JSON', (body) => `${oneLine(pretty(body))}\n`],
     ['a status line and then the error', (body) => `INFO "HTTP/1.1 ${body.error.code} "\nError: ${python(body)}\n`],
     ['tracebacks', (body) => `Traceback:\n  File "a.py"\ngoogle.genai.errors.APIError: ${python(body)}\n`],
     ['one huge line', (body) => `${'x '.repeat(10_000)}${oneLine(body)}`],
@@ -192,6 +238,11 @@ describe('a log', () => {
   test('that is one array of errors counts each', async () => {
     const log = oneLine(Array(100).fill(bodies).flat());
     expect(await counts(log)).toEqual(['300 rpd', '200 capacity', '100 rpm']);
+  });
+
+  test('exported as an array of records counts each', async () => {
+    const log = pretty(bodies.map((body) => ({ severity: 'ERROR', textPayload: oneLine(body) })));
+    expect(await counts(log)).toEqual(['3 rpd', '2 capacity', '1 rpm']);
   });
 
   test('finds a bad key or a blocked answer inside what a logger wrote', async () => {
