@@ -1,4 +1,4 @@
-import { formatCount, formatDuration, formatUsd } from '../quota/words.ts';
+import { counted, formatCount, formatDuration, formatUsd } from '../quota/words.ts';
 import type { Distribution, RecentFailure } from '../telemetry/telemetry.ts';
 import { SOURCE_NAMES } from './explain.ts';
 import type { CounterPage, PoolPage, Runbook, TaskPolicy } from './runbook.ts';
@@ -15,7 +15,7 @@ export function runbookMarkdown(runbook: Runbook): string {
   );
   const blocks = [
     '# Gemini runbook',
-    `Written at ${utc(writtenAtMs)} from the config and ${days} days of the ledger. Times are UTC; days begin at midnight Pacific.`,
+    `Written at ${utc(writtenAtMs)} from the config and ${counted(days, 'day')} of the ledger. Times are UTC; days begin at midnight Pacific.`,
     '## Stop lines',
     'These hold for each pool. Run `quotaline explain` on an error to find its counter.',
     table(

@@ -6,6 +6,7 @@ import { RowProblem } from '../jobs/attachments.ts';
 import { cellText } from '../jobs/input/columns.ts';
 import { openSource } from '../jobs/input/source.ts';
 import { Recipe } from '../jobs/recipe.ts';
+import { counted } from '../quota/words.ts';
 
 interface SampleFile {
   readonly input: string;
@@ -26,6 +27,7 @@ export async function measureSample(
   const estimator = new TokenEstimator();
   let rows = 0;
   let tokens = 0;
+  let leftOut = 0;
   let firstProblem: string | undefined;
   for await (const batch of (await source.read(recipe?.columns ?? [])).rows) {
     for (const { input, problem } of batch) {
@@ -36,6 +38,7 @@ export async function measureSample(
         rows++;
       } catch (error) {
         if (!(error instanceof RowProblem)) throw error;
+        leftOut++;
         firstProblem ??= error.message;
       }
     }
@@ -44,6 +47,7 @@ export async function measureSample(
     throw new Error(
       `${file.input} has no rows to measure. ${firstProblem ?? 'Give a file with a header and some rows.'}`,
     );
+  if (leftOut > 0) console.error(`Left out ${counted(leftOut, 'row')} that a job would not send. ${firstProblem}`);
   return { rows, inputTokens: Math.round(tokens / rows) };
 }
 

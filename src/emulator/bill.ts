@@ -52,7 +52,7 @@ export class Billing {
     const price = this.#priceOf(call);
     const { inputTokens, cachedTokens = 0, outputTokens = 0, thinkingTokens = 0, images = 0, videoSeconds = 0 } = usage;
     const { input = 0, cached = input, output = 0 } = (inputTokens > LONG_CONTEXT_TOKENS && price.longContext) || price;
-    const multiplier = this.#settings.laneMultipliers?.[lane] ?? LANE_MULTIPLIERS[lane];
+    const multiplier = LANE_MULTIPLIERS[lane];
     const charges: [ChargeKind, number][] = [
       ['input', ((inputTokens - cachedTokens) * input) / MILLION],
       ['cached', (cachedTokens * cached) / MILLION],

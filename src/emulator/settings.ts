@@ -101,8 +101,6 @@ export interface EmulatorSettings {
   readonly appCheckTokens?: readonly string[];
   /** Replaces the price table. */
   readonly prices?: Readonly<Record<string, Price>>;
-  /** Multiples of the standard price. */
-  readonly laneMultipliers?: Readonly<Partial<Record<Lane, number>>>;
   readonly seed?: number;
   readonly clock?: EmulatorClock;
   /** How many of the latest calls `calls()` keeps. 1,000 by default. */

@@ -88,7 +88,9 @@ describe('the command', { timeout: 60_000 }, () => {
     writeFileSync(join(folder, 'quotaline.yaml'), JSON.stringify(config));
     writeFileSync(join(folder, 'rows.csv'), `id;title\n${`1;${'the old dog sat '.repeat(100)}\n`.repeat(3)}4;\n`);
     const args = ['plan', '--sample', 'rows.csv', '--prompt', 'Tag {{title}}', '--json'];
-    const found = JSON.parse((await startCommand(folder, args).ended).stdout);
+    const { stdout, stderr } = await startCommand(folder, args).ended;
+    const found = JSON.parse(stdout);
+    expect(stderr).toContain('Left out 1 row');
     expect(found).toMatchObject({ requestsPerMinute: 600, items: 3, requestCostUsd: 0.002 });
     expect(found.inputTokens / 400).toBeCloseTo(1, 0);
     expect(found.allocations).toEqual([
