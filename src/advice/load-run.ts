@@ -68,7 +68,8 @@ export class LoadRun {
     for (const timer of Object.values(this.#timers)) timer.cancel();
     await governor.close(GRACE_MS);
     if (fault) throw fault;
-    return this.#tally.report(durationMs, this.#stoppedBy);
+    const priceSource = governor.engine.pricer.priceOf(this.#mix.model).source;
+    return { ...this.#tally.report(durationMs, this.#stoppedBy), priceSource };
   }
 
   stop(reason: string): void {

@@ -23,6 +23,8 @@ export interface LoadReport {
   /** The governor's own, by cause. */
   readonly refusals: Readonly<Counts>;
   readonly costUsd: number;
+  /** `guessed` is the dearest known rate, and with `none` the cost means nothing. */
+  readonly priceSource: 'known' | 'guessed' | 'none';
   readonly durationMs: number;
   /** Why it ended early: `429`, `503`, `spend` or `interrupt`. */
   readonly stoppedBy: string | null;
@@ -61,7 +63,7 @@ export class LoadTally {
     count(this.#obstacles, cause);
   }
 
-  report(durationMs: number, stoppedBy: string | null): LoadReport {
+  report(durationMs: number, stoppedBy: string | null): Omit<LoadReport, 'priceSource'> {
     const perMinute = (total: number): number => Number(((total * MINUTE_MS) / Math.max(1, durationMs)).toFixed(2));
     const answered = this.#waitsMs.length;
     return {

@@ -1,3 +1,5 @@
+export const NO_PRICE = 'not known: add the model to "prices" in the config';
+
 /** Prints a command's result, as JSON if that was asked for. */
 export function printResult(json: boolean | undefined, result: unknown, describe: () => readonly string[]): void {
   console.log(json ? JSON.stringify(result, null, 2) : describe().join('\n'));

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { parseCount, parseDurationMs, parseShare } from '../config/quantities.ts';
+import { parseCount, parseDecimal, parseDurationMs, parseShare } from '../config/quantities.ts';
 
 // Parsers for commander. It prints their errors after the option's name and the value given.
 
@@ -15,6 +15,10 @@ export function parsePort(text: string): number {
 
 export function parseCountArgument(text: string): number {
   return expect(parseCount(text), 'a whole number such as 1000, 250K or 1.5M');
+}
+
+export function parseDecimalArgument(text: string): number {
+  return expect(parseDecimal(text), 'a number such as 10 or 0.5');
 }
 
 export function parseDurationArgument(text: string): number {

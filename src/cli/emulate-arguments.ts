@@ -5,7 +5,7 @@ import { LANE_MULTIPLIERS } from '../emulator/prices.ts';
 import { ROUTE_NAMES } from '../emulator/routes/table.ts';
 import type { EmulatorOptions } from '../emulator/server.ts';
 import type { EmulatorLimits } from '../emulator/settings.ts';
-import { parseCountArgument, parseDurationArgument, parseShareArgument } from './arguments.ts';
+import { parseCountArgument, parseDecimalArgument, parseDurationArgument, parseShareArgument } from './arguments.ts';
 
 /** From a setting's name on the command line to its field and its parser. */
 type Settings = Record<string, readonly [field: string, parse: (text: string) => unknown]>;
@@ -59,12 +59,7 @@ export function flagOf(name: string): string {
 }
 
 export function parserOf(limit: keyof EmulatorLimits): (text: string) => number {
-  return limit === 'spendUsd' ? parseDecimal : parseCountArgument;
-}
-
-export function parseDecimal(text: string): number {
-  if (!/^\d*\.?\d+$/.test(text)) throw new InvalidArgumentError('Expected a number such as 10 or 0.5.');
-  return Number(text);
+  return limit === 'spendUsd' ? parseDecimalArgument : parseCountArgument;
 }
 
 function oneOf(names: readonly string[]): (text: string) => string {
@@ -78,6 +73,10 @@ function splitPair(text: string, form: string): [string, string] {
   const [, name, value] = /^([^=]+)=(.+)$/.exec(text.trim()) ?? [];
   if (!name || !value) throw new InvalidArgumentError(`Expected ${form}.`);
   return [name, value];
+}
+
+function addItems(list: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...list.split(',').map((item) => item.trim())];
 }
 
 function parseSettings(pairs: readonly string[], settings: Settings): object {
@@ -103,12 +102,12 @@ export function addModel(text: string, earlier: EmulatorOptions['models']): Emul
   if (!/^[\w.-]+$/.test(model) || limits.length === 0) {
     throw new InvalidArgumentError('Expected a model and its limits, such as gemini-3.1-pro,rpm=2.');
   }
-  return { ...earlier, [model]: parseSettings(limits, LIMIT_SETTINGS) };
+  return { ...earlier, [model]: { ...earlier?.[model], ...parseSettings(limits, LIMIT_SETTINGS) } };
 }
 
 export function addProject(text: string, earlier: EmulatorOptions['projects']): EmulatorOptions['projects'] {
   const [name, keys] = splitPair(text, 'a name and its keys, such as main=key-a,key-b');
-  return { ...earlier, [name]: { keys: keys.split(',').map((key) => key.trim()) } };
+  return { ...earlier, [name]: { keys: addItems(keys, earlier?.[name]?.keys) } };
 }
 
 export function addSharedQuota(
@@ -116,7 +115,7 @@ export function addSharedQuota(
   earlier: EmulatorOptions['sharedQuotas'],
 ): EmulatorOptions['sharedQuotas'] {
   const [name, projects] = splitPair(text, 'a name and its projects, such as acme=app,nightly');
-  return { ...earlier, [name]: projects.split(',').map((project) => project.trim()) };
+  return { ...earlier, [name]: addItems(projects, earlier?.[name]) };
 }
 
 export function addAlias(text: string, earlier: EmulatorOptions['aliases']): EmulatorOptions['aliases'] {

@@ -3,7 +3,14 @@ import { scaledClock } from '../emulator/clock.ts';
 import { FAULT_KINDS, type Fault } from '../emulator/faults.ts';
 import { type EmulatorOptions, startEmulator } from '../emulator/server.ts';
 import type { EmulatorLimits } from '../emulator/settings.ts';
-import { parseCountArgument, parseDurationArgument, parsePort, parseShareArgument } from './arguments.ts';
+import { counted } from '../quota/words.ts';
+import {
+  parseCountArgument,
+  parseDecimalArgument,
+  parseDurationArgument,
+  parsePort,
+  parseShareArgument,
+} from './arguments.ts';
 import {
   addAlias,
   addFault,
@@ -15,7 +22,6 @@ import {
   flagOf,
   LIMIT_NAMES,
   LIMITS,
-  parseDecimal,
   parserOf,
 } from './emulate-arguments.ts';
 
@@ -72,7 +78,7 @@ export function define(command: Command): void {
     .option('--spread <share>', 'how far latency varies, up and down', parseShareArgument, 0.5)
     .addOption(durationOption('--chunk-gap <duration>', "time between a stream's events", '50ms'))
     .option('--output-tokens <count>', 'the length of a text answer', countFromOneTo(65_536), 20)
-    .option('--output-tail <sigma>', "make answers' lengths log-normal, such as 1", parseDecimal)
+    .option('--output-tail <sigma>', "make answers' lengths log-normal, such as 1", parseDecimalArgument)
     .option('--thinking-tokens <count>', 'thinking tokens in an answer', parseCountArgument)
     .option('--implicit-hit-rate <share>', 'chance of a cache hit on a long repeated prefix', parseShareArgument, 0.6)
     .addOption(durationOption('--batch-time <duration>', 'time that a batch takes', '30s'))
@@ -126,7 +132,8 @@ function describeSettings(flags: Flags): (readonly [string, string])[] {
   return [
     ['limits', `${limits(flags)} (${flags.window} minute, ${flags.tier} tier)`],
     ...each('model', flags.model, limits),
-    ...each('project', flags.project, ({ keys }) => `${keys.length} ${keys.length === 1 ? 'key' : 'keys'}`),
+    ...each('project', flags.project, ({ keys }) => counted(keys.length, 'key')),
+    ...each('shared', flags.sharedQuota, (projects) => projects.join(', ')),
     ...each('alias', flags.alias, (bucket) => `charged to ${bucket}`),
     ['latency', `${flags.latency} ms ± ${Math.round(flags.spread * 100)}%`],
     ...(flags.fault ?? []).map((fault) => ['fault', describeFault(fault)] as const),

@@ -59,8 +59,11 @@ function describeCost(engine: Engine, mix: Mix): string {
   const target = [...targets].join(' and ') || (config.baseUrl ?? googleBaseUrl('developer'));
   const usage = guessedUsage(model, meanInputTokens(mix), outputTokens);
   const costUsd = callCount(mix) * pricer.costUsd(model, usage, 'standard');
-  const basis = source === 'guessed' ? ", at the dearest known price, as this model's is not known" : '';
-  return `This sends up to ${counted(callCount(mix), 'real call')} to ${model} at ${target}, for up to about ${formatUsd(costUsd)}${basis}.`;
+  return `This sends up to ${counted(callCount(mix), 'real call')} to ${model} at ${target}, for up to about ${formatUsd(costUsd)}${priceBasis(source)}.`;
+}
+
+export function priceBasis(source: LoadReport['priceSource']): string {
+  return source === 'guessed' ? ", at the dearest known price, as this model's is not known" : '';
 }
 
 async function confirm(): Promise<void> {

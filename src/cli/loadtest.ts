@@ -7,10 +7,10 @@ import { loadConfig } from '../config/file.ts';
 import { guessedOutputTokens } from '../gemini/output-guess.ts';
 import { MINUTE_MS } from '../quota/clock.ts';
 import { formatCount, formatDuration, formatUsd } from '../quota/words.ts';
-import { aligned, printResult } from './advice-output.ts';
+import { aligned, NO_PRICE, printResult } from './advice-output.ts';
 import { parseShareArgument } from './arguments.ts';
 import { addGovernorOptions } from './governor-options.ts';
-import { type LiveOptions, runLive } from './loadtest-live.ts';
+import { type LiveOptions, priceBasis, runLive } from './loadtest-live.ts';
 import {
   ASSUMED,
   limitOptions,
@@ -81,8 +81,8 @@ export function define(command: Command): void {
       `
 Examples:
   quotaline loadtest -m gemini-3.5-flash --rpm 60 --tpm 120K --rate 40 --input-tokens 4000
-  quotaline loadtest --task chat --rate 50 --burst 20 --input-tokens 500x9 8Kx1 --duration 1d
-  quotaline loadtest --live --rate 60 --input-tokens 1000 --duration 2m --stop-spend 0.50`,
+  quotaline loadtest -m gemini-3.5-flash --task chat --rate 50 --burst 20 --input-tokens 500x9 8Kx1 --duration 1d
+  quotaline loadtest -m gemini-3.5-flash --live --rate 60 --input-tokens 1000 --duration 2m --stop-spend 0.50`,
     )
     .action(run);
 }
@@ -140,7 +140,12 @@ function describe(report: LoadReport, spread: number, live: boolean): string[] {
       ['Latency', inSeconds(report.latencyMs)],
       ['Errors', byName(report.errors)],
       ['Turned away', byName(report.refusals)],
-      ['Cost', formatUsd(report.costUsd) + (live ? '' : ', had it been real')],
+      ['Cost', describeCost(report, live)],
     ]),
   ];
+}
+
+function describeCost({ costUsd, priceSource }: LoadReport, live: boolean): string {
+  if (priceSource === 'none') return NO_PRICE;
+  return formatUsd(costUsd) + (live ? '' : ', had it been real') + priceBasis(priceSource);
 }

@@ -40,6 +40,8 @@ for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`quotaline: ${error instanceof Error ? error.message : error}`);
+  const message = error instanceof Error ? error.message : String(error);
+  // The governor's own errors name it already, since they also reach apps.
+  console.error(`quotaline: ${message.replace(/^Quotaline: /, '')}`);
   process.exit(1);
 }

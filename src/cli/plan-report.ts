@@ -1,7 +1,7 @@
 import type { Allocation } from '../advice/allocations.ts';
 import type { LanePlan, Plan } from '../advice/plan.ts';
 import { formatCount, formatDuration, formatUsd } from '../quota/words.ts';
-import { aligned, listed } from './advice-output.ts';
+import { aligned, listed, NO_PRICE } from './advice-output.ts';
 
 interface PlanReport extends Plan {
   readonly allocations: readonly Allocation[];
@@ -56,7 +56,7 @@ export function describePlan(report: PlanReport): string[] {
 function describeCost({ requestCostUsd, model, outputTokens, sources, items, background }: PlanReport): string | null {
   if (requestCostUsd !== null)
     return `${formatUsd(requestCostUsd)} a request, with ${formatCount(outputTokens)} output tokens (${sources.outputTokens})`;
-  if (model) return 'not known: add the model to "prices" in the config';
+  if (model) return NO_PRICE;
   return items || background ? 'not known: give --model' : null;
 }
 

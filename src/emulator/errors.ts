@@ -16,7 +16,7 @@ export function detail(type: string, fields: object): object {
   return { '@type': `type.googleapis.com/google.rpc.${type}`, ...fields };
 }
 
-function errorInfo(reason: string, metadata: object = {}): object {
+export function errorInfo(reason: string, metadata: object = {}): object {
   return detail('ErrorInfo', { reason, domain: 'googleapis.com', metadata: { service: SERVICE, ...metadata } });
 }
 
@@ -52,12 +52,12 @@ export function attempt<T>(work: () => T): T | ApiError {
   }
 }
 
-export function denied(message: string): ErrorBody {
-  return error(403, 'PERMISSION_DENIED', message);
+export function denied(message: string, details?: readonly object[]): ErrorBody {
+  return error(403, 'PERMISSION_DENIED', message, details);
 }
 
-export function invalidArgument(message: string): ErrorBody {
-  return error(400, 'INVALID_ARGUMENT', message);
+export function invalidArgument(message: string, details?: readonly object[]): ErrorBody {
+  return error(400, 'INVALID_ARGUMENT', message, details);
 }
 
 export function notFound(message: string): ErrorBody {
@@ -67,17 +67,13 @@ export function notFound(message: string): ErrorBody {
 /** Google's real reply quotes the key, so this one does too. */
 export function suspendedKey(key: string): ErrorBody {
   const message = `Permission denied: Consumer 'api_key:${key}' has been suspended.`;
-  return error(403, 'PERMISSION_DENIED', message, [
-    errorInfo('CONSUMER_SUSPENDED', { containerInfo: `api_key:${key}` }),
-  ]);
+  return denied(message, [errorInfo('CONSUMER_SUSPENDED', { containerInfo: `api_key:${key}` })]);
 }
 
-export const MISSING_KEY = error(
-  403,
-  'PERMISSION_DENIED',
+export const MISSING_KEY = denied(
   "Method doesn't allow unregistered callers (callers without established identity). Please use API Key or other form of API consumer identity to call this API.",
 );
-export const BAD_KEY = error(400, 'INVALID_ARGUMENT', 'API key not valid. Please pass a valid API key.', [
+export const BAD_KEY = invalidArgument('API key not valid. Please pass a valid API key.', [
   errorInfo('API_KEY_INVALID'),
 ]);
 export const OVERLOADED = error(503, 'UNAVAILABLE', 'The model is overloaded. Please try again later.');
@@ -109,38 +105,9 @@ export const BAD_TOKEN = error(
   'Request had invalid authentication credentials. Expected OAuth 2 access token, login cookie or other valid authentication credential.',
 );
 export const BAD_APP_CHECK = error(401, 'UNAUTHENTICATED', 'Firebase App Check token is invalid.');
-export const UNNAMED_QUOTA = exhausted('You exceeded your current quota, please check your plan and billing details.');
+export const QUOTA_OPENING = 'You exceeded your current quota, please check your plan and billing details.';
+export const UNNAMED_QUOTA = exhausted(QUOTA_OPENING);
 export const VERTEX_EXHAUSTED = exhausted(
   'Resource exhausted. Please try again later. Please refer to https://cloud.google.com/vertex-ai/generative-ai/docs/error-code-429 for more details.',
 );
 export const PROVISIONED_EXCEEDED = exhausted('Too many requests. Exceeded the Provisioned Throughput.');
-
-export function storageFull(limitBytes: number): ErrorBody {
-  const quotaMetric = `${SERVICE}/file_storage_bytes`;
-  return exhausted(
-    `${UNNAMED_QUOTA.error.message}\n* Quota exceeded for metric: ${quotaMetric}, limit: ${limitBytes}`,
-    [
-      detail('QuotaFailure', {
-        violations: [{ quotaMetric, quotaId: 'FileStorageBytesPerProject', quotaValue: String(limitBytes) }],
-      }),
-    ],
-  );
-}
-
-/** Google has not published this body. It has the form of any Cloud service's per-user refusal. */
-export function firebaseUserLimit(project: string, limit: number): ErrorBody {
-  const service = 'firebasevertexai.googleapis.com';
-  const consumer = `projects/${project}`;
-  return exhausted(
-    `Quota exceeded for quota metric 'Generate content requests' and limit 'Generate content requests per minute per user' of service '${service}' for consumer '${consumer}'.`,
-    [
-      errorInfo('RATE_LIMIT_EXCEEDED', {
-        service,
-        consumer,
-        quota_metric: `${service}/generate_content_requests`,
-        quota_limit: 'GenerateContentRequestsPerMinutePerProjectPerUser',
-        quota_limit_value: String(limit),
-      }),
-    ],
-  );
-}

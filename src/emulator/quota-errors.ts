@@ -1,7 +1,9 @@
 import type { Call } from './call.ts';
-import { detail, type ErrorBody, exhausted, SERVICE, VERTEX_EXHAUSTED } from './errors.ts';
+import { detail, type ErrorBody, errorInfo, exhausted, QUOTA_OPENING, SERVICE, VERTEX_EXHAUSTED } from './errors.ts';
 import type { Tier } from './settings.ts';
 import { HOUR_MS, MINUTE_MS } from './windows.ts';
+
+// The 429s that name a quota.
 
 export type Meter = 'rpd' | 'tpd' | 'rpm' | 'tpm' | 'ipm';
 
@@ -60,7 +62,7 @@ export function quotaExceeded(violations: readonly Violation[], call: Call, tier
   const periodMs = isPaidDay ? 24 * HOUR_MS : MINUTE_MS;
   const hintMs = Math.ceil(periodMs - (now % periodMs));
   const message = [
-    `You exceeded your current quota, please check your plan and billing details. For more information on this error, head to: ${RATE_LIMITS_URL}. To monitor your current usage, head to: https://ai.dev/rate-limit. `,
+    `${QUOTA_OPENING} For more information on this error, head to: ${RATE_LIMITS_URL}. To monitor your current usage, head to: https://ai.dev/rate-limit. `,
     ...named.map(
       ({ quotaMetric, limit }) => `* Quota exceeded for metric: ${quotaMetric}, limit: ${limit}, model: ${model}`,
     ),
@@ -77,6 +79,33 @@ export function quotaExceeded(violations: readonly Violation[], call: Call, tier
     }),
     detail('RetryInfo', { retryDelay: `${Math.floor(hintMs / 1000)}s` }),
   ]);
+}
+
+export function storageFull(limitBytes: number): ErrorBody {
+  const quotaMetric = `${SERVICE}/file_storage_bytes`;
+  return exhausted(`${QUOTA_OPENING}\n* Quota exceeded for metric: ${quotaMetric}, limit: ${limitBytes}`, [
+    detail('QuotaFailure', {
+      violations: [{ quotaMetric, quotaId: 'FileStorageBytesPerProject', quotaValue: String(limitBytes) }],
+    }),
+  ]);
+}
+
+/** Google has not published this body. It has the form of any Cloud service's per-user refusal. */
+export function firebaseUserLimit(project: string, limit: number): ErrorBody {
+  const service = 'firebasevertexai.googleapis.com';
+  const consumer = `projects/${project}`;
+  return exhausted(
+    `Quota exceeded for quota metric 'Generate content requests' and limit 'Generate content requests per minute per user' of service '${service}' for consumer '${consumer}'.`,
+    [
+      errorInfo('RATE_LIMIT_EXCEEDED', {
+        service,
+        consumer,
+        quota_metric: `${service}/generate_content_requests`,
+        quota_limit: 'GenerateContentRequestsPerMinutePerProjectPerUser',
+        quota_limit_value: String(limit),
+      }),
+    ],
+  );
 }
 
 /** As Go prints a duration: `290ms`, `36.2s`, `4h59m27.7s`. */

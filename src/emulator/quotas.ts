@@ -1,7 +1,7 @@
 import type { Call } from './call.ts';
 import * as errors from './errors.ts';
 import { getOrAdd } from './maps.ts';
-import { type Meter, quotaExceeded, vertexQuotaExceeded } from './quota-errors.ts';
+import { firebaseUserLimit, type Meter, quotaExceeded, vertexQuotaExceeded } from './quota-errors.ts';
 import type { EmulatorLimits, EmulatorSettings, Lane, LimitScope } from './settings.ts';
 import { FixedWindow, MINUTE_MS, pacificDate, RollingWindow, type Window } from './windows.ts';
 
@@ -77,7 +77,7 @@ export class Quotas {
       for (const [limit, amount] of takes) if (amount > 0) this.#window(limit, call).add(call.at, amount);
     };
     const user: Take = ['userRpm', call.firebaseUser ? 1 : 0];
-    if (overflows(user)) return new Refusal('userRpm', errors.firebaseUserLimit(call.project, limits.userRpm ?? 0));
+    if (overflows(user)) return new Refusal('userRpm', firebaseUserLimit(call.project, limits.userRpm ?? 0));
     if (recentUsd >= (limits.spendUsd ?? Infinity)) return new Refusal('spendUsd', errors.SPEND_RATE);
 
     const provisioned: Take = ['provisionedTpm', Math.max(inputTokens, 1)];

@@ -55,6 +55,14 @@ describe('simulated', { timeout: 60_000 }, () => {
     expect(requestsPerMinute).toBeGreaterThanOrEqual(29);
   });
 
+  test.each([
+    ['gemini-unheard-of', 'at the dearest known price'],
+    ['imagen-unheard-of', 'not known: add the model'],
+  ])('the cost of %s is not passed off as known', async (model, words) => {
+    const args = `loadtest -m ${model} --rate 10 --input-tokens 100 --duration 1m`.split(' ');
+    expect((await startCommand(scratchFolder(), args).ended).stdout).toContain(words);
+  });
+
   test('a load under the limit never waits', async () => {
     const report = await simulate({}, { requestsPerMinute: 10, burst: 5 }, { rpm: 60 });
     expect(report).toMatchObject({ offered: 100, answered: 100, binding: null, waitMs: { p99: 0 } });

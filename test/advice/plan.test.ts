@@ -52,6 +52,7 @@ describe('the command', { timeout: 60_000 }, () => {
     ['--rpm 60 --tpm 1M --input-tokens -5', 'above zero'],
     ['--rpm 60 --tpm 1M', 'Give --input-tokens'],
     ['--rpm 60 --spend-limit 10', 'needs the cost of a request'],
+    ['--task none', 'quotaline: there is no task'],
     ['--tpm 1000 --input-tokens 4000', 'can never fit'],
   ])('names the cause of %s', async (args, words) => {
     const ended = await startCommand(scratchFolder(), ['plan', ...args.split(' ')]).ended;

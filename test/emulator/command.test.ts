@@ -25,10 +25,10 @@ function command() {
 
 test.each(['SIGINT', 'SIGTERM'])('serves as its flags say, and exits 0 on %s', async (signal) => {
   const { child, exited } = run(
-    '--port 0 --latency 0 --rpm 1K --model m,rpm=2 --alias n=m --project p=key-a,key-b --fault overload,calls=1,for=1h',
+    '--port 0 --latency 0 --rpm 1K --model m,rpm=2 --model m,rpd=9 --alias n=m --project p=key-a --project p=key-b,key-c --fault overload,calls=1,for=1h',
   );
   const banner = String(await once(child.stdout, 'data'));
-  expect(banner).toMatch(/rpm 1000.*m: rpm 2.*p: 2 keys.*overload, calls 1, for 3600 s/s);
+  expect(banner).toMatch(/rpm 1000.*m: rpm 2, rpd 9.*p: 3 keys.*overload, calls 1, for 3600 s/s);
   expect(banner).not.toContain('key-a');
   const statuses = [];
   for (const call of ['m:generateContent?key=key-a', 'n:generateContent?key=key-b', 'm:generateContent?key=key-a']) {

@@ -1,6 +1,7 @@
 import { type Call, idOf } from '../call.ts';
-import { ApiError, InvalidRequest, SERVICE, storageFull } from '../errors.ts';
+import { ApiError, InvalidRequest, SERVICE } from '../errors.ts';
 import { field, isoTime, textOf } from '../json.ts';
+import { storageFull } from '../quota-errors.ts';
 import { Refusal } from '../quotas.ts';
 import { jsonReply, type Reply } from '../reply.ts';
 import { newId } from '../shelf.ts';
