@@ -35,20 +35,12 @@ function timed(args, input = '') {
 }
 
 function starts() {
+  writeFileSync(join(folder, 'quotaline.yaml'), 'limits:\n  gemini-3.5-flash: { rpm: 60 }\n');
   const commands = {
     'node -e 0': ['-e', '0'],
     explain: [CLI, 'explain'],
     plan: [CLI, 'plan', '--rpm', '60', '--tpm', '120K', '--input-tokens', '4000', '--items', '80K'],
-    'plan with a config, prices and the ledger': [
-      CLI,
-      'plan',
-      '-m',
-      'gemini-3.5-flash',
-      '--rpm',
-      '60',
-      '--input-tokens',
-      '4000',
-    ],
+    'plan with a config, prices and the ledger': [CLI, 'plan', '--input-tokens', '4000'],
   };
   // Taking turns spreads any other load on the machine over all of them.
   const rounds = Array.from({ length: STARTS }, () =>
