@@ -12,8 +12,8 @@ export interface Resource {
 
 export interface ReplyFacts {
   readonly usage?: Usage;
-  /** For a reply with no usage, an estimate from the text that it held. Thinking cannot be seen. */
-  readonly seenOutputTokens?: number;
+  /** For a reply with no usage, an estimate of its text and its thinking together. */
+  readonly estimatedOutputTokens?: number;
   readonly failure?: Failure;
   readonly responseId?: string;
   /** What the reply shows to live in the project that answered, whether or not this call made it. */

@@ -3,6 +3,7 @@ import { asList, asNumber, asObject, asString, isObject, type JsonObject, parseJ
 import { type Lane, laneOfTier } from './lane.ts';
 import { PromptMeter } from './prompt-meter.ts';
 import type { PromptSize } from './prompt-size.ts';
+import { thinkingLevelOf } from './thinking.ts';
 
 export type { PromptSize } from './prompt-size.ts';
 
@@ -25,8 +26,6 @@ export class MalformedRequest extends Error {
   override readonly name = 'MalformedRequest';
 }
 
-const HIGH_THINKING_BUDGET_TOKENS = 16_384;
-const THINKING_LEVEL = /(?:none|minimal|low|medium|high)$/;
 const GROUNDING_TOOL = /^(?:google_?(?:search|maps)|enterprise_?web_?search)/i;
 
 /** For reading only: large inline images come back empty. */
@@ -50,10 +49,7 @@ export function readPrompts(prompts: readonly JsonObject[], model: string): Requ
   for (const prompt of prompts) meter.add(prompt);
   const first = asObject(prompts[0]);
   const config = asObject(first.generationConfig ?? first.generation_config);
-  const thinking = asObject(config.thinkingConfig ?? config.thinking_config);
-  const level = asString(thinking.thinkingLevel ?? thinking.thinking_level);
-  const thinkingLevel = level && THINKING_LEVEL.exec(level.toLowerCase())?.[0];
-  const budget = asNumber(thinking.thinkingBudget ?? thinking.thinking_budget) ?? 0;
+  const thinkingLevel = thinkingLevelOf(asObject(config.thinkingConfig ?? config.thinking_config));
   const candidates = Math.ceil(asNumber(config.candidateCount ?? config.candidate_count) ?? 1);
   const outputTokens = asNumber(config.maxOutputTokens ?? config.max_output_tokens);
   const tools = asList(first.tools);
@@ -64,8 +60,8 @@ export function readPrompts(prompts: readonly JsonObject[], model: string): Requ
     candidates,
     asksForImages: asList(config.responseModalities ?? config.response_modalities).some(isVisual),
     maxOutputTokens: outputTokens && Math.ceil(outputTokens) * candidates,
-    highThinking: thinkingLevel ? thinkingLevel === 'high' : budget >= HIGH_THINKING_BUDGET_TOKENS,
-    thinkingLevel: thinkingLevel || undefined,
+    highThinking: thinkingLevel === 'high',
+    thinkingLevel,
     hasTools: tools.length > 0,
     hasThoughtSignatures: meter.hasThoughtSignatures,
     references: meter.references,

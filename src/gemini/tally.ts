@@ -25,7 +25,6 @@ export abstract class Tally {
   protected finishReason: string | undefined;
   protected answered = false;
   protected outputImages = 0;
-  protected seenOutputTokens = 0;
 
   /** `text` is what `event` was parsed from, since errors are read as text. */
   add(event: unknown, text: string): void {
@@ -45,7 +44,6 @@ export abstract class Tally {
     const failure = this.error ?? damage ?? this.#missingAnswer();
     const servedLane = this.servedLane ?? laneOfTier(this.trafficType);
     if (usage) facts.usage = outputImages > 0 ? { ...usage, outputImages } : usage;
-    else if (this.seenOutputTokens > 0) facts.seenOutputTokens = Math.ceil(this.seenOutputTokens);
     if (failure) facts.failure = failure;
     if (this.responseId) facts.responseId = this.responseId;
     if (this.created.length > 0) facts.created = this.created;

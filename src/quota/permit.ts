@@ -124,7 +124,7 @@ export class Permit implements Send {
 
   /** With no usage reported, a call that may have been billed is taken to have cost what was likely. */
   #cost(
-    { usage, seenOutputTokens, servedLane, trafficType }: ReplyFacts,
+    { usage, estimatedOutputTokens, servedLane, trafficType }: ReplyFacts,
     weight: Weight,
   ): { costUsd: number; savedUsd: number } {
     const { bill, lane, amounts } = this.demand;
@@ -132,9 +132,9 @@ export class Permit implements Send {
     // Provisioned Throughput is paid for in advance.
     if (trafficType === 'PROVISIONED_THROUGHPUT') return NO_COST;
     if (usage) return bill.charge(usage, servedLane ?? lane);
-    if (seenOutputTokens)
+    if (estimatedOutputTokens)
       return bill.charge(
-        { ...NO_USAGE, inputTokens: amounts.likelyTokens, outputTokens: seenOutputTokens },
+        { ...NO_USAGE, inputTokens: amounts.likelyTokens, outputTokens: estimatedOutputTokens },
         servedLane ?? lane,
       );
     return weight === 'billed' ? { costUsd: amounts.microUsd / MICRO_USD, savedUsd: 0 } : NO_COST;

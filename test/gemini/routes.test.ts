@@ -360,6 +360,14 @@ describe('replies', () => {
     expect(observer.end()).toEqual({ usage });
   });
 
+  test("a thought signature in OpenAI's stream is not counted as output", () => {
+    const observer = post(CHAT, { model: 'm', stream: true, reasoning_effort: 'none' }).observeStream();
+    const extra_content = { google: { thought_signature: 'c2ln'.repeat(999) } };
+    const tool_calls = [{ function: { name: 'weather', arguments: '{"city":"Oslo"}' }, extra_content }];
+    observer.push(sse({ choices: [{ delta: { content: '', tool_calls } }] })[0]);
+    expect(observer.end().estimatedOutputTokens).toSatisfy((tokens) => tokens > 3 && tokens < 20);
+  });
+
   test.each([
     ['/v1/files/f:download?alt=media', true],
     ['/v1/interactions/i?stream=true', true],

@@ -135,13 +135,28 @@ describe('a budget', () => {
   });
 });
 
-it('costs an OpenAI stream that reports no usage from its text', async () => {
-  const emulator = await emulatorFor({ outputTokens: 4000 });
-  const { url, engine } = await gatewayFor({ projects: { main: { keys: 'lent-key', baseUrl: emulator.url } } });
-  const body = JSON.stringify({ model: MODEL, stream: true, messages: [{ role: 'user', content: 'Hi' }] });
-  await send(`${url}/v1beta/openai/chat/completions`, { body });
-  const [{ spentUsd }] = (await engine.quota.status()).budgets;
-  expect(spentUsd / emulator.bill().totalUsd).toSatisfy((part) => part > 0.6 && part < 1.4);
+describe('an OpenAI stream that reports no usage', () => {
+  const stream = { ...chat, stream: true };
+
+  it.each([
+    ['its text and the usual thinking', { outputTokens: 100, thinkingTokens: 900 }, {}],
+    ['more for high thinking', { outputTokens: 100, thinkingTokens: 3500 }, { reasoning_effort: 'high' }],
+    ['its text alone with thinking off', { outputTokens: 400, thinkingTokens: 900 }, { reasoning_effort: 'none' }],
+    ['all that it was allowed when that ran out', { thinkingTokens: 9000 }, { max_tokens: 5000 }],
+    ['no more than it was allowed', { outputTokens: 50, thinkingTokens: 200 }, { max_tokens: 300 }],
+  ])('costs %s', async (_, answers, asked) => {
+    const { emulator, gateway } = await stage(answers);
+    const { post, spentUsd } = await gateway();
+    await post({ ...stream, ...asked }, { path: CHAT });
+    expect((await spentUsd()) / emulator.bill().totalUsd).toSatisfy((part) => part > 0.7 && part < 1.4);
+  });
+
+  it('is stopped by a budget that its thinking has spent', async () => {
+    const { emulator, gateway } = await stage({ thinkingTokens: 1000 });
+    const { post } = await gateway({ budget: { dailyUsd: 0.05 } });
+    await inTurn(12, () => post(stream, { path: CHAT }));
+    expect(emulator.bill().totalUsd).toSatisfy((usd) => usd > 0.04 && usd < 0.06);
+  });
 });
 
 it('prices a route as the dearest model that it can choose', async () => {

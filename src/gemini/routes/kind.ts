@@ -35,6 +35,9 @@ export interface Asked {
   readonly streams?: boolean;
   readonly videoSeconds?: number;
   readonly isStored?: boolean;
+  readonly maxOutputTokens?: number;
+  /** What to count for thinking if the reply reports no usage. */
+  readonly thinkingTokens?: number;
 }
 
 /** A model's answer, whole or streamed, which must be JSON. */

@@ -1,14 +1,34 @@
 import { openAiErrorBody } from '../error-body.ts';
+import type { Failure } from '../failure.ts';
 import { asList, asNumber, asObject, asString, type JsonObject } from '../json.ts';
 import { laneOfTier } from '../lane.ts';
+import type { ReplyFacts } from '../reply-facts.ts';
 import { Tally } from '../tally.ts';
 import { priorTokensOf } from '../text-size.ts';
 import { NO_USAGE, readClientUsage } from '../usage.ts';
-import type { Reading, RouteKind } from './kind.ts';
+import type { Asked, Reading, RouteKind } from './kind.ts';
 
 const DATA_URL = /^data:([^;,]{0,100})[^,]{0,100},/;
 
 class OpenAiTally extends Tally {
+  readonly #asked: Asked;
+  #seenTokens = 0;
+
+  constructor(asked: Asked) {
+    super();
+    this.#asked = asked;
+  }
+
+  /** A stream reports no usage unless the caller asked for it, and shows none of its thinking. */
+  override facts(damage?: Failure): ReplyFacts {
+    const facts = super.facts(damage);
+    const wasCutOff = this.finishReason === 'length';
+    if (this.usage || !(this.#seenTokens > 0 || wasCutOff)) return facts;
+    const { maxOutputTokens, thinkingTokens = 0 } = this.#asked;
+    const tokens = Math.min(Math.ceil(this.#seenTokens + thinkingTokens), maxOutputTokens ?? Infinity);
+    return { ...facts, estimatedOutputTokens: (wasCutOff && maxOutputTokens) || tokens };
+  }
+
   addResponse(response: JsonObject): void {
     const google = asObject(asObject(asObject(response.usage).extra_properties).google);
     this.usage = readClientUsage(response.usage) ?? this.usage;
@@ -20,7 +40,7 @@ class OpenAiTally extends Tally {
     for (const choice of choices) {
       const { content, tool_calls, audio, images } = asObject(choice.message ?? choice.delta);
       this.answered ||= Boolean(content || tool_calls || audio || images);
-      if (!this.usage) this.seenOutputTokens += priorTokensOf(asString(content) ?? JSON.stringify(tool_calls) ?? '');
+      if (!this.usage) this.#seenTokens += priorTokensOf((asString(content) ?? '') + textOfCalls(tool_calls));
       this.finishReason = asString(choice.finish_reason) ?? this.finishReason;
     }
     if (choices.length > 0 && choices.every(isFiltered)) this.blockReason ??= this.finishReason;
@@ -30,6 +50,13 @@ class OpenAiTally extends Tally {
     this.outputImages += data.filter((each) => each.b64_json ?? each.url).length;
     if (this.outputImages > 0) this.usage ??= NO_USAGE;
   }
+}
+
+/** Without their ids and thought signatures, which are not output. */
+function textOfCalls(calls: unknown): string {
+  return asList(calls)
+    .flatMap((call) => Object.values(asObject(asObject(call).function)).map(asString))
+    .join(' ');
 }
 
 function isFiltered(choice: JsonObject): boolean {
@@ -99,7 +126,7 @@ const INFERENCE = {
   group: 'inference',
   modelIn: 'body',
   errorBody: openAiErrorBody,
-  reply: { tally: (): Tally => new OpenAiTally() },
+  reply: { tally: (asked: Asked): Tally => new OpenAiTally(asked) },
 } as const;
 
 /** By the path below `openai/`. */

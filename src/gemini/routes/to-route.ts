@@ -8,6 +8,7 @@ import { replaceField } from '../replace-field.ts';
 import { readReply } from '../reply.ts';
 import { lastUserText, MalformedRequest, parseRequest, readPrompts } from '../request.ts';
 import { StreamReader } from '../stream-reader.ts';
+import { assumedThinkingTokens } from '../thinking.ts';
 import type { Asked, Reading, RouteKind } from './kind.ts';
 import type { CallFacts, EntryPoint, HeaderMap, ReplyFacts, Route, Scope, StreamObserver } from './route.ts';
 
@@ -44,7 +45,13 @@ export function toRoute(kind: RouteKind, target: Target): Route {
 function describe(kind: RouteKind, target: Target, body: Uint8Array, headers: HeaderMap): CallFacts {
   const { model, reading } = readBody(kind, target, body);
   const request = readPrompts(reading.prompts, model ?? '');
-  const asked = { streams: reading.streams, videoSeconds: reading.videoSeconds, isStored: reading.isStored };
+  const asked = {
+    streams: reading.streams,
+    videoSeconds: reading.videoSeconds,
+    isStored: reading.isStored,
+    maxOutputTokens: request.maxOutputTokens,
+    thinkingTokens: assumedThinkingTokens(request.thinkingLevel),
+  };
   const makesImages = kind.group === 'inference' && (request.asksForImages || isMediaModel(model ?? ''));
   return {
     model,

@@ -24,12 +24,11 @@ export function modelsFor(route: RouteConfig, order: Order): string[] {
 function matches(rule: RuleConfig, { call, facts }: Order, promptText: () => string): boolean {
   const { task, minTokens = 0, maxTokens = Infinity, thinking, tools = facts.hasTools, words } = rule;
   const tokens = estimator.estimate(facts.size).likely;
-  const level = facts.thinkingLevel ?? (facts.highThinking ? 'high' : '');
   return (
     (task?.includes(call.task.name) ?? true) &&
     tokens >= minTokens &&
     tokens <= maxTokens &&
-    (thinking?.includes(level) ?? true) &&
+    (thinking?.includes(facts.thinkingLevel ?? '') ?? true) &&
     tools === facts.hasTools &&
     (words?.some((word) => hasWord(promptText(), folded(word))) ?? true)
   );
