@@ -66,7 +66,10 @@ export class LiveSession {
     try {
       const setup = await this.#firstMessage();
       const demand = await this.#demandOf(setup);
-      const { result } = await this.#http.engine.govern(this.#call, demand, (permit) => this.#open(setup, permit));
+      const result = await this.#http.engine.govern(this.#call, demand, {
+        send: (permit) => this.#open(setup, permit),
+        deliver: (closing) => closing,
+      });
       if (result) close(this.#client, result instanceof QuotalineError ? closingFor(result) : result);
     } catch (error) {
       close(this.#client, error instanceof QuotalineError ? closingFor(error) : DROPPED);

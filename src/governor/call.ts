@@ -35,7 +35,8 @@ export interface CallOptions {
 
 /** The calls that are open, and the bytes that they hold. */
 export interface Load {
-  readonly calls: Set<Call>;
+  /** In no order. */
+  readonly calls: Call[];
   bytes: number;
   onIdle?: () => void;
 }
@@ -57,6 +58,8 @@ export class Call {
   readonly #config: Config;
   readonly #load: Load;
   #bytes = 0;
+  /** Its place among the load's calls, until it ends. */
+  #index = -1;
 
   constructor(config: Config, load: Load, options: CallOptions) {
     this.#config = config;
@@ -71,8 +74,9 @@ export class Call {
     const defaultMs = this.priority === 'interactive' ? INTERACTIVE_MAX_WAIT_MS : Infinity;
     const maxWaitMs = options.maxWaitMs ?? (this.patient ? Infinity : (this.task.maxWaitMs ?? defaultMs));
     this.maxWaitMs = Math.min(maxWaitMs, options.callerTimeoutMs ?? Infinity);
-    if (load.calls.size >= this.#bound(config.maxQueuedCalls)) throw full(`${load.calls.size} calls`, 'maxQueuedCalls');
-    load.calls.add(this);
+    if (load.calls.length >= this.#bound(config.maxQueuedCalls))
+      throw full(`${load.calls.length} calls`, 'maxQueuedCalls');
+    this.#index = load.calls.push(this) - 1;
   }
 
   checkBodySize(bytes: number): void {
@@ -120,10 +124,15 @@ export class Call {
   }
 
   end(): void {
-    if (!this.#load.calls.delete(this)) return;
+    if (this.#index < 0) return;
+    const { calls } = this.#load;
+    const last = calls.pop() as Call;
+    if (last !== this) calls[this.#index] = last;
+    last.#index = this.#index;
+    this.#index = -1;
     this.onCancel = undefined;
     this.#load.bytes -= this.#bytes;
-    if (this.#load.calls.size === 0) this.#load.onIdle?.();
+    if (calls.length === 0) this.#load.onIdle?.();
   }
 
   #bound(limit: number): number {

@@ -1,5 +1,6 @@
-import { isBudgeted } from '../config/config.ts';
+import { isBudgeted, type Priority, type TaskConfig } from '../config/config.ts';
 import type { EntryPoint } from '../gemini/entry-points.ts';
+import type { Lane } from '../gemini/lane.ts';
 import type { CallFacts } from '../gemini/routes/route.ts';
 import { MICRO_USD } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
@@ -9,6 +10,7 @@ import type { Amounts } from '../quota/store.ts';
 import type { Call } from './call.ts';
 import type { Engine } from './engine.ts';
 import { QuotalineError } from './error.ts';
+import type { Pricer, Quote } from './pricing.ts';
 
 export interface TokenEstimate {
   readonly likely: number;
@@ -33,8 +35,8 @@ export interface Intent {
     | 'maxOutputTokens'
   >;
   readonly resend: Demand['resend'];
-  /** Asked again while the call waits. */
-  readonly estimate: () => TokenEstimate;
+  /** Its input tokens. A function is asked again while the call waits. */
+  readonly estimate: number | (() => TokenEstimate);
 }
 
 /** These run a model though they name none, so they are not free. */
@@ -54,49 +56,92 @@ export function plainCall(model: string, maxOutputTokens?: number): Intent['fact
   };
 }
 
-export function demandOf(engine: Engine, call: Call, intent: Intent, project: Project | undefined): Demand {
-  const { facts, estimate } = intent;
-  const { lane, images, videoSeconds, maxOutputTokens } = facts;
-  const { task, knownCostUsd } = call;
-  const nowMs = engine.clock.now();
-  const model = facts.model ?? groupPoolName(facts.group);
-  const isBilled = lane === 'batch' || BILLED_GROUPS.includes(facts.group);
-  const quote = isBilled
-    ? engine.pricer.quote({ model, task: task.name, lane, images, videoSeconds, maxOutputTokens }, nowMs)
-    : undefined;
-  if (quote?.price.source === 'none') checkNoBudget(engine, call, intent, project);
-  const requests = lane === 'batch' ? 1 : facts.requests;
-  const amountsOf = ({ likely, atMost }: TokenEstimate): Amounts => ({
-    requests,
-    tokens: atMost,
-    likelyTokens: likely,
-    images,
-    slots: 1,
-    microUsd: knownCostUsd === undefined ? (quote?.likelyMicroUsd(likely) ?? 0) : Math.round(knownCostUsd * MICRO_USD),
-    reserveMicroUsd: quote?.reserveMicroUsd(atMost) ?? 0,
-  });
-  const first = estimate();
-  return {
-    model: lane === 'batch' ? sidePoolName(model, 'batch') : isBilled ? model : groupPoolName(facts.group),
-    side: facts.group === 'inference' ? sideOf(facts) : undefined,
-    route: intent.route,
-    lane,
-    task,
-    priority: call.priority,
-    client: call.client,
-    amounts: amountsOf(first),
-    reestimate: () => amountsOf(estimate()),
-    leastTokens: first.atLeast,
-    bill: quote,
-    arrivedAtMs: nowMs,
-    deadlineMs: nowMs + call.maxWaitMs,
-    patient: call.patient,
-    resend: intent.resend,
-    entryPoint: intent.entryPoint,
-    project,
-    triedCredentials: undefined,
-    sendCount: 0,
-  };
+/** A class, as is all that a waiting call holds: after one backlog V8 would put every such literal in its old heap. */
+class CallDemand implements Demand {
+  readonly model: string;
+  readonly side: Side | undefined;
+  readonly route: string;
+  readonly lane: Lane;
+  task: TaskConfig;
+  readonly priority: Priority;
+  readonly client: string | undefined;
+  amounts: Amounts;
+  readonly reestimate: (() => Amounts) | undefined;
+  readonly leastTokens: number;
+  readonly bill: Quote | undefined;
+  arrivedAtMs: number;
+  deadlineMs: number;
+  readonly patient: boolean;
+  readonly resend: Demand['resend'];
+  readonly entryPoint: EntryPoint;
+  project: Project | undefined;
+  triedCredentials: Set<string> | undefined;
+  sendCount = 0;
+
+  constructor(pricer: Pricer, call: Call, intent: Intent, project: Project | undefined, nowMs: number) {
+    const { facts, estimate } = intent;
+    const { lane, group, images } = facts;
+    const model = facts.model ?? groupPoolName(group);
+    const isBilled = lane === 'batch' || BILLED_GROUPS.includes(group);
+    const requests = lane === 'batch' ? 1 : facts.requests;
+    const first = typeof estimate === 'number' ? { likely: estimate, atMost: estimate, atLeast: estimate } : estimate();
+    this.model = lane === 'batch' ? sidePoolName(model, 'batch') : isBilled ? model : groupPoolName(group);
+    this.side = group === 'inference' ? sideOf(facts) : undefined;
+    this.route = intent.route;
+    this.lane = lane;
+    this.task = call.task;
+    this.priority = call.priority;
+    this.client = call.client;
+    this.bill = isBilled ? pricer.quote(model, call.task.name, facts, nowMs) : undefined;
+    this.amounts = new CallAmounts(call, requests, images, first, this.bill);
+    if (typeof estimate !== 'number')
+      this.reestimate = () => new CallAmounts(call, requests, images, estimate(), this.bill);
+    this.leastTokens = first.atLeast;
+    this.arrivedAtMs = nowMs;
+    this.deadlineMs = nowMs + call.maxWaitMs;
+    this.patient = call.patient;
+    this.resend = intent.resend;
+    this.entryPoint = intent.entryPoint;
+    this.project = project;
+  }
+}
+
+class CallAmounts implements Amounts {
+  readonly requests: number;
+  readonly tokens: number;
+  readonly likelyTokens: number;
+  readonly images: number;
+  readonly slots = 1;
+  readonly microUsd: number;
+  readonly reserveMicroUsd: number;
+
+  constructor(
+    { knownCostUsd }: Call,
+    requests: number,
+    images: number,
+    { likely, atMost }: TokenEstimate,
+    quote: Quote | undefined,
+  ) {
+    this.requests = requests;
+    this.tokens = atMost;
+    this.likelyTokens = likely;
+    this.images = images;
+    this.microUsd =
+      knownCostUsd === undefined ? (quote?.likelyMicroUsd(likely) ?? 0) : Math.round(knownCostUsd * MICRO_USD);
+    this.reserveMicroUsd = quote?.reserveMicroUsd(atMost) ?? 0;
+  }
+}
+
+export function demandOf(
+  engine: Engine,
+  call: Call,
+  intent: Intent,
+  project: Project | undefined,
+  nowMs = engine.clock.now(),
+): Demand {
+  const demand = new CallDemand(engine.pricer, call, intent, project, nowMs);
+  if (demand.bill?.priceSource === 'none') checkNoBudget(engine, call, intent, project);
+  return demand;
 }
 
 function sideOf({ lane, grounded, provisionedOnly }: Intent['facts']): Side | undefined {

@@ -5,7 +5,7 @@ import type { ReplyFacts } from '../gemini/reply.ts';
 import type { Clock, Random } from '../quota/clock.ts';
 import type { Demand, Refusal } from '../quota/demand.ts';
 import type { GovernorEvent, Spending } from '../quota/events.ts';
-import { Ticket } from '../quota/line.ts';
+import { type Place, Ticket } from '../quota/line.ts';
 import { standAsideMs } from '../quota/patience.ts';
 import { Permit } from '../quota/permit.ts';
 import type { Project } from '../quota/project.ts';
@@ -16,6 +16,7 @@ import { Call, type CallOptions, type Load } from './call.ts';
 import { Events } from './events.ts';
 import { Pricer } from './pricing.ts';
 import { closedError, refusalError } from './refusal-error.ts';
+import { Timeouts } from './timeouts.ts';
 
 /** Time for cancelled calls to be told so. */
 const FAREWELL_MS = 1000;
@@ -37,10 +38,13 @@ export interface Attempt<T> {
   readonly facts?: ReplyFacts;
 }
 
-export interface Governed<T> {
-  readonly result: T;
-  /** For a failure, when the quota says that it is worth trying again. */
-  readonly retryAfterMs?: number;
+/** A front's part in the loop. */
+export interface Courier<Sent, Result> {
+  send(permit: Permit): Promise<Attempt<Sent>>;
+  /** Makes the caller's result of the last send's. `retryAfterMs` is set for a failure that is worth trying again. */
+  deliver(sent: Sent, retryAfterMs: number | undefined): Result;
+  /** Called when the loop is left, however it went. */
+  leave?(): void;
 }
 
 /** Use that became known apart from a call's reply. */
@@ -56,8 +60,9 @@ export class Engine {
   readonly quota: Quota;
   readonly pricer: Pricer;
   readonly clock: Clock;
+  readonly timeouts: Timeouts;
   readonly events = new Events<GovernorEvent>();
-  readonly #load: Load = { calls: new Set(), bytes: 0 };
+  readonly #load: Load = { calls: [], bytes: 0 };
   /** For each call in a backoff, the function that cuts it short. */
   readonly #sleepers = new Set<() => void>();
   #admitting = true;
@@ -66,6 +71,7 @@ export class Engine {
   constructor({ config, store, clock, random, prices }: EngineParts) {
     this.pricer = new Pricer(() => this.config, prices, clock);
     this.clock = clock;
+    this.timeouts = new Timeouts(clock);
     this.quota = new Quota(config, store, clock, random, (event) => this.events.emit(event));
   }
 
@@ -79,42 +85,43 @@ export class Engine {
     return new Call(this.config, this.#load, options);
   }
 
-  async govern<T>(call: Call, demand: Demand, send: (permit: Permit) => Promise<Attempt<T>>): Promise<Governed<T>> {
+  async govern<Sent, Result>(call: Call, demand: Demand, courier: Courier<Sent, Result>): Promise<Result> {
     let retries: Retries | undefined;
-    let failed: Attempt<T> | undefined;
-    let place: 'front' | 'back' = 'back';
-    for (;;) {
-      const permit: Permit | Refusal = await this.#wait(call, demand, place);
-      if (call.cancellation) {
-        if (permit instanceof Permit) permit.abandon(false);
-        throw call.cancellation.reason;
-      }
-      if (!(permit instanceof Permit)) {
-        const asideMs = permit.reason === 'crowded-out' ? standAsideMs(demand, this.clock.now()) : undefined;
-        if (asideMs === undefined) return this.#refuse(permit, demand, failed);
-        await this.#sleep(call, asideMs);
-        continue;
-      }
+    let failed: Attempt<Sent> | undefined;
+    let place: Place = 'back';
+    let permit: Permit | undefined;
+    try {
+      for (let nowMs = demand.arrivedAtMs; ; nowMs = this.clock.now()) {
+        const turn: Permit | Refusal = await this.#wait(call, demand, place, nowMs);
+        if (call.cancellation) {
+          if (turn instanceof Permit) turn.abandon(false);
+          throw call.cancellation.reason;
+        }
+        if (!(turn instanceof Permit)) {
+          const asideMs = turn.reason === 'crowded-out' ? standAsideMs(demand, this.clock.now()) : undefined;
+          if (asideMs === undefined) return this.#refuse(turn, demand, failed, courier);
+          await this.#sleep(call, asideMs);
+          continue;
+        }
 
-      let attempt: Attempt<T>;
-      try {
-        attempt = await send(permit);
-      } catch (error) {
-        permit.abandon(true);
-        throw error;
-      }
-      if (!attempt.facts) return attempt;
-      permit.settle(attempt.facts);
-      const { failure } = attempt.facts;
-      if (!failure) return attempt;
+        permit = turn;
+        const attempt = await courier.send(permit);
+        if (attempt.facts) permit.settle(attempt.facts);
+        const failure = attempt.facts?.failure;
+        if (!failure) return courier.deliver(attempt.result, undefined);
 
-      retries ??= new Retries(this.quota.context.random, this.clock.now());
-      const next = this.#planRetry(retries, permit, failure);
-      if (!next)
-        return { result: attempt.result, retryAfterMs: failure.retry === 'soon' ? failure.retryAfterMs : undefined };
-      if (next.delayMs > 0) await this.#sleep(call, next.delayMs);
-      failed = attempt;
-      place = next.place;
+        retries ??= new Retries(this.quota.context.random, this.clock.now());
+        const next = this.#planRetry(retries, permit, failure);
+        if (!next) return courier.deliver(attempt.result, failure.retry === 'soon' ? failure.retryAfterMs : undefined);
+        if (next.delayMs > 0) await this.#sleep(call, next.delayMs);
+        failed = attempt;
+        place = next.place;
+      }
+    } catch (error) {
+      permit?.abandon(true);
+      throw error;
+    } finally {
+      courier.leave?.();
     }
   }
 
@@ -153,7 +160,7 @@ export class Engine {
   /** Resolves when no call is open, or after `timeoutMs`. */
   idle(timeoutMs: number): Promise<void> {
     return new Promise((resolve) => {
-      if (this.#load.calls.size === 0) return resolve();
+      if (this.#load.calls.length === 0) return resolve();
       const timer = this.clock.after(timeoutMs, resolve);
       this.#load.onIdle = () => {
         timer.cancel();
@@ -165,21 +172,16 @@ export class Engine {
   async #drain(graceMs: number): Promise<void> {
     this.#stopAdmitting();
     await this.idle(graceMs);
-    for (const call of this.#load.calls) call.cancel(closedError());
+    for (const call of [...this.#load.calls]) call.cancel(closedError());
     await this.idle(FAREWELL_MS);
   }
 
-  #wait(call: Call, demand: Demand, place: 'front' | 'back'): Promise<Permit | Refusal> {
-    return new Promise((resolve) => {
-      if (call.cancellation) return resolve({ reason: 'cancelled' });
-      const ticket = new Ticket(demand, resolve);
-      const queue = this.quota.enqueue(ticket, place);
-      call.onCancel = () => {
-        const wasFirst = ticket.line?.head === ticket;
-        ticket.refuse({ reason: 'cancelled' });
-        if (wasFirst) queue?.wake();
-      };
-    });
+  #wait(call: Call, demand: Demand, place: Place, nowMs: number): Promise<Permit | Refusal> {
+    const ticket = new Ticket(demand);
+    call.onCancel = ticket.withdraw.bind(ticket);
+    if (call.cancellation) ticket.resolve({ reason: 'cancelled' });
+    else this.quota.enqueue(ticket, place, nowMs);
+    return ticket.turn;
   }
 
   #planRetry(retries: Retries, permit: Permit, failure: Failure): NextTry | undefined {
@@ -211,14 +213,19 @@ export class Engine {
     });
   }
 
-  #refuse<T>(refusal: Refusal, demand: Demand, failed: Attempt<T> | undefined): Governed<T> {
+  #refuse<Sent, Result>(
+    refusal: Refusal,
+    demand: Demand,
+    failed: Attempt<Sent> | undefined,
+    courier: Courier<Sent, Result>,
+  ): Result {
     const error = refusalError(refusal, demand, this.clock.now());
     // A call that Google has turned down gets Google's own words, which SDKs and people know best.
     const keepsGoogleError = failed && (refusal.reason === 'cannot-wait' || refusal.reason === 'no-credential');
     const cause = (keepsGoogleError && failed.facts?.failure?.kind) || error.reason;
     const message = (keepsGoogleError && failed.facts?.failure?.message) || error.message;
     if (!demand.hasFallback) this.events.emit({ type: 'refused', ...describe(demand), cause, message });
-    if (keepsGoogleError) return { result: failed.result, retryAfterMs: error.retryAfterMs };
+    if (keepsGoogleError) return courier.deliver(failed.result, error.retryAfterMs);
     throw error;
   }
 }

@@ -3,7 +3,8 @@ import type { GovernorEvent } from '../quota/events.ts';
 import type { Status } from '../quota/status.ts';
 import { governedFetch } from './governed-fetch.ts';
 import type { HttpGovernor } from './http.ts';
-import { type Cost, type RunFunction, run } from './run.ts';
+import { type Cost, run } from './run.ts';
+import type { RunFunction } from './run-courier.ts';
 
 const DEFAULT_GRACE_MS = 30 * SECOND_MS;
 

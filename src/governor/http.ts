@@ -7,7 +7,7 @@ import type { Authorizer } from './addressing.ts';
 import { Caching } from './caching/caching.ts';
 import type { Call } from './call.ts';
 import { demandOf, type Intent, type TokenEstimate } from './demand.ts';
-import type { Engine } from './engine.ts';
+import type { Courier, Engine } from './engine.ts';
 import { QuotalineError } from './error.ts';
 import { ModelChoice } from './model-choice/model-choice.ts';
 import { type Incoming, type Order, orderOf } from './order.ts';
@@ -15,6 +15,7 @@ import { place } from './placement.ts';
 import { errorReply, type Reply, withRetryAfter } from './reply.ts';
 import { Sender } from './sender.ts';
 import type { Transport } from './transport.ts';
+import type { Result } from './whole-reply.ts';
 
 export type { Incoming };
 
@@ -69,14 +70,16 @@ export class HttpGovernor {
       if (usage?.inputTokens && facts.group === 'inference') estimator.learn(facts.size, usage.inputTokens);
     };
     const errand = { call, request, facts, onReply };
+    const courier: Courier<Result, Reply> = {
+      send: (permit) => this.sender.send(amendErrand?.(errand, permit) ?? errand, permit),
+      deliver: (result, retryAfterMs) =>
+        withRetryAfter(result instanceof QuotalineError ? errorReply(result, route) : result, retryAfterMs),
+    };
 
     for (let index = 0; ; index++) {
       const project = projects[index];
       const demand = demandOf(this.engine, call, intent, project);
-      const { result, retryAfterMs } = await this.engine.govern(call, amendDemand?.(demand) ?? demand, (permit) =>
-        this.sender.send(amendErrand?.(errand, permit) ?? errand, permit),
-      );
-      const reply = withRetryAfter(result instanceof QuotalineError ? errorReply(result, route) : result, retryAfterMs);
+      const reply = await this.engine.govern(call, amendDemand?.(demand) ?? demand, courier);
       if (projects.length === 1) return reply;
       if (reply.status < 300) this.#rememberFound(project as Project, facts);
       if (!NOT_HERE_STATUSES.includes(reply.status) || index === projects.length - 1 || intent.resend === 'never')

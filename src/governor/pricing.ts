@@ -6,7 +6,7 @@ import type { Usage } from '../gemini/usage.ts';
 import { MICRO_USD } from '../quota/account.ts';
 import type { Clock } from '../quota/clock.ts';
 import type { Bill } from '../quota/demand.ts';
-import { RecentlyUsed } from '../quota/recently-used.ts';
+import { RecentlyUsedPairs } from '../quota/recently-used.ts';
 import { OutputHistory } from './output-history.ts';
 
 const TOKENS_PER_IMAGE = 1300;
@@ -20,8 +20,6 @@ export interface Price {
 
 /** What is known of a call before it is sent. */
 export interface Work {
-  readonly model: string;
-  readonly task: string;
   readonly lane: Lane;
   readonly images: number;
   readonly videoSeconds: number;
@@ -33,7 +31,8 @@ export class Pricer {
   readonly #config: () => Config;
   readonly #published: PriceList | undefined;
   readonly #clock: Clock;
-  readonly #histories = new RecentlyUsed<OutputHistory>();
+  /** For each task and model, by the power of two that its calls' maxOutputTokens rounds up to. */
+  readonly #histories = new RecentlyUsedPairs<OutputHistory[]>();
   #budgetsOf: { readonly config: Config; readonly any: boolean } | undefined;
 
   constructor(config: () => Config, published: PriceList | undefined, clock: Clock) {
@@ -66,21 +65,32 @@ export class Pricer {
     return costUsd(this.priceOf(model).rates, usage, lane, this.#config().priceMultipliers);
   }
 
-  quote(work: Work, nowMs: number): Quote {
+  quote(model: string, task: string, work: Work, nowMs: number): Quote {
     const config = this.#config();
     if (this.#budgetsOf?.config !== config) this.#budgetsOf = { config, any: hasAnyBudget(config) };
     // Answers that were cut short say nothing of calls that allow more.
-    const allowance = Math.ceil(Math.log2(work.maxOutputTokens ?? 0));
-    const history = this.#histories.obtain(`${work.model} ${work.task} ${allowance}`, nowMs, () => new OutputHistory());
-    return new Quote(work, this.priceOf(work.model, nowMs), history, config.priceMultipliers, this.#budgetsOf.any);
+    const allowance = work.maxOutputTokens ? 1 + Math.ceil(Math.log2(work.maxOutputTokens)) : 0;
+    const histories = this.#histories.obtain(task, model, nowMs, () => []);
+    histories[allowance] ??= new OutputHistory();
+    return new Quote(
+      work,
+      this.priceOf(model, nowMs),
+      histories[allowance],
+      config.priceMultipliers,
+      this.#budgetsOf.any,
+    );
   }
 }
 
 /** The cost of one call: estimated before it is sent, and charged after. */
 export class Quote implements Bill {
   readonly priceGuessed: boolean;
-  readonly price: Price;
-  readonly #work: Work;
+  readonly priceSource: Price['source'];
+  readonly #rates: Rates;
+  readonly #lane: Lane;
+  readonly #images: number;
+  readonly #videoSeconds: number;
+  readonly #maxOutputTokens: number | undefined;
   readonly #history: OutputHistory;
   readonly #multipliers: Config['priceMultipliers'];
   readonly #reserves: boolean;
@@ -93,37 +103,42 @@ export class Quote implements Bill {
     reserves: boolean,
   ) {
     this.priceGuessed = price.source !== 'known';
-    this.price = price;
-    this.#work = work;
+    this.priceSource = price.source;
+    this.#rates = price.rates;
+    this.#lane = work.lane;
+    this.#images = work.images;
+    this.#videoSeconds = work.videoSeconds;
+    this.#maxOutputTokens = work.maxOutputTokens;
     this.#history = history;
     this.#multipliers = multipliers;
     this.#reserves = reserves;
   }
 
   likelyMicroUsd(inputTokens: number): number {
-    const { lane, maxOutputTokens } = this.#work;
     // A batch's answers never pass through us, so they are taken to be as long as its requests.
-    return this.#microUsd(inputTokens, lane === 'batch' ? inputTokens : this.#history.likelyTokens(maxOutputTokens));
+    return this.#microUsd(
+      inputTokens,
+      this.#lane === 'batch' ? inputTokens : this.#history.likelyTokens(this.#maxOutputTokens),
+    );
   }
 
   /** Zero when there is no budget to hold it against. */
   reserveMicroUsd(inputTokens: number): number {
-    return this.#reserves ? this.#microUsd(inputTokens, this.#history.reserveTokens(this.#work.maxOutputTokens)) : 0;
+    return this.#reserves ? this.#microUsd(inputTokens, this.#history.reserveTokens(this.#maxOutputTokens)) : 0;
   }
 
   charge(usage: Usage, lane: Lane): { costUsd: number; savedUsd: number } {
     this.#history.add(usage.outputTokens + usage.thinkingTokens);
-    const cost = costUsd(this.price.rates, usage, lane, this.#multipliers);
+    const cost = costUsd(this.#rates, usage, lane, this.#multipliers);
     const uncached = usage.cachedTokens > 0 && { ...usage, cachedTokens: 0, cachedAudioTokens: 0 };
     return {
       costUsd: cost,
-      savedUsd: uncached ? costUsd(this.price.rates, uncached, lane, this.#multipliers) - cost : 0,
+      savedUsd: uncached ? costUsd(this.#rates, uncached, lane, this.#multipliers) - cost : 0,
     };
   }
 
   #microUsd(inputTokens: number, textTokens: number): number {
-    const { images: outputImages, videoSeconds, lane } = this.#work;
-    const imageOutputTokens = outputImages * TOKENS_PER_IMAGE;
+    const imageOutputTokens = this.#images * TOKENS_PER_IMAGE;
     const outputTokens = Math.max(textTokens, imageOutputTokens);
     const usage = {
       inputTokens,
@@ -131,9 +146,9 @@ export class Quote implements Bill {
       outputTokens,
       thinkingTokens: 0,
       imageOutputTokens,
-      outputImages,
-      videoSeconds,
+      outputImages: this.#images,
+      videoSeconds: this.#videoSeconds,
     };
-    return Math.ceil(costUsd(this.price.rates, usage, lane, this.#multipliers) * MICRO_USD);
+    return Math.ceil(costUsd(this.#rates, usage, this.#lane, this.#multipliers) * MICRO_USD);
   }
 }

@@ -7,4 +7,5 @@ export type { GovernorEvent } from '../quota/events.ts';
 export type { CounterStatus, PoolStatus, Status, WaitingStatus } from '../quota/status.ts';
 export { QuotalineError } from './error.ts';
 export type { Governor } from './governor.ts';
-export type { Cost, RunContext } from './run.ts';
+export type { Cost } from './run.ts';
+export type { RunContext } from './run-courier.ts';

@@ -20,7 +20,7 @@ export interface Demand {
   readonly client: string | undefined;
   amounts: Amounts;
   /** A newer estimate. A call may wait while thousands of replies calibrate the estimators. */
-  readonly reestimate: () => Amounts;
+  readonly reestimate: (() => Amounts) | undefined;
   /** A safe low bound on its input tokens. */
   readonly leastTokens: number;
   /** Absent for a call that is free, which then counts against no budget and no task's caps. */

@@ -3,7 +3,7 @@ import { type EntryPoint, googleBaseUrl, type Scope } from '../gemini/entry-poin
 import type { Context } from './context.ts';
 import { fingerprintOf } from './credentials.ts';
 import { Project } from './project.ts';
-import { RecentlyUsed } from './recently-used.ts';
+import { RecentlyUsedPairs } from './recently-used.ts';
 
 /** What tells one caller's own project from another's: on Vertex and Firebase the path, and otherwise the key. */
 export interface CallersProject {
@@ -13,12 +13,18 @@ export interface CallersProject {
   readonly secret: string;
 }
 
+/** Where one task's calls may go. */
+interface Choice {
+  readonly entryPoint: EntryPoint;
+  readonly byEntryPoint: Partial<Record<EntryPoint, readonly Project[]>>;
+}
+
 /** The projects of one version of the config. */
 export class Directory {
   readonly configured: readonly Project[];
   readonly #context: Context;
-  readonly #callersProjects = new RecentlyUsed<Project>();
-  readonly #byTask = new WeakMap<TaskConfig, Partial<Record<EntryPoint, readonly Project[]>>>();
+  readonly #callersProjects = new RecentlyUsedPairs<Project>();
+  readonly #byTask = new WeakMap<TaskConfig, Choice>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -37,9 +43,10 @@ export class Directory {
     });
   }
 
-  callersProject({ entryPoint, baseUrl, scope, secret }: CallersProject): Project {
+  callersProject({ entryPoint, baseUrl, scope, secret }: CallersProject, nowMs = this.#context.clock.now()): Project {
     const identity = scope ? `${entryPoint} ${scope.project} ${scope.location}` : secret;
-    return this.#callersProjects.obtain(`${entryPoint}${baseUrl} ${identity}`, this.#context.clock.now(), () => {
+    const service = entryPoint === 'developer' ? baseUrl : `${entryPoint} ${baseUrl}`;
+    return this.#callersProjects.obtain(identity, service, nowMs, () => {
       const name = scope
         ? [scope.project, scope.location ?? []].flat().join('/')
         : `key-${fingerprintOf(baseUrl, secret).slice(0, 8)}`;
@@ -68,8 +75,7 @@ export class Directory {
   }
 
   projectsFor(task: TaskConfig, entryPoint: EntryPoint): readonly Project[] {
-    const byEntryPoint = this.#byTask.get(task) ?? {};
-    this.#byTask.set(task, byEntryPoint);
+    const { byEntryPoint } = this.#choiceOf(task);
     byEntryPoint[entryPoint] ??= this.allowedTo(task).filter(({ settings }) => settings.entryPoint === entryPoint);
     return byEntryPoint[entryPoint];
   }
@@ -80,8 +86,17 @@ export class Directory {
 
   /** For work that names no entry point, such as a job: that of the first project that the task would use. */
   entryPointFor(task: TaskConfig): EntryPoint {
-    const usable = this.allowedTo(task).filter(({ settings }) => settings.entryPoint !== 'firebase');
-    return firstChoice(usable)?.settings.entryPoint ?? 'developer';
+    return this.#choiceOf(task).entryPoint;
+  }
+
+  #choiceOf(task: TaskConfig): Choice {
+    let choice = this.#byTask.get(task);
+    if (!choice) {
+      const usable = this.allowedTo(task).filter(({ settings }) => settings.entryPoint !== 'firebase');
+      choice = { entryPoint: firstChoice(usable)?.settings.entryPoint ?? 'developer', byEntryPoint: {} };
+      this.#byTask.set(task, choice);
+    }
+    return choice;
   }
 }
 

@@ -4,18 +4,30 @@ import { knownLimit } from './limits.ts';
 import type { Ticket } from './line.ts';
 import type { Seat } from './project.ts';
 import type { Routes } from './routing.ts';
-import type { Take } from './store.ts';
+import type { Amounts, Take } from './store.ts';
 
 /** The cost of a call when no limit is known. Any constant would do. */
 const NOMINAL_PART = 0.001;
 const STALE_ESTIMATE_MS = 100;
 
-export interface PlannedTake extends Take {
+export class PlannedTake implements Take {
   readonly claims: readonly SeatClaim[];
+  readonly amounts: Amounts;
+  readonly endsRun: boolean;
   readonly ticket: Ticket;
   readonly routes: Routes;
   readonly flow: Flow;
   readonly partOfMinute: number;
+
+  constructor({ routes, flow, left, minuteCost }: Cursor, ticket: Ticket) {
+    this.claims = routes.nextClaims();
+    this.amounts = ticket.demand.amounts;
+    this.endsRun = left === 1 && ticket.next !== undefined;
+    this.ticket = ticket;
+    this.routes = routes;
+    this.flow = flow;
+    this.partOfMinute = minuteCost(ticket);
+  }
 }
 
 /** One task's calls at one priority, however many lines they stand in. */
@@ -86,14 +98,13 @@ function advance(cursor: Cursor): PlannedTake {
   const { routes, flow } = cursor;
   const ticket = cursor.ticket as Ticket;
   const { demand } = ticket;
-  if (routes.line.obstacle || demand.arrivedAtMs < routes.nowMs - STALE_ESTIMATE_MS)
+  if (demand.reestimate && (routes.line.obstacle || demand.arrivedAtMs < routes.nowMs - STALE_ESTIMATE_MS))
     demand.amounts = demand.reestimate();
-  const partOfMinute = cursor.minuteCost(ticket);
+  const take = new PlannedTake(cursor, ticket);
   cursor.ticket = ticket.next;
-  flow.planned += partOfMinute / routes.line.task.weight;
   cursor.left--;
-  const endsRun = cursor.left === 0 && ticket.next !== undefined;
-  return { claims: routes.nextClaims(), amounts: demand.amounts, endsRun, ticket, routes, flow, partOfMinute };
+  flow.planned += take.partOfMinute / routes.line.task.weight;
+  return take;
 }
 
 /** A call costs its part of whichever minute counter it takes more of, so fairness holds when tokens bind too. */

@@ -7,12 +7,16 @@ import type { Side } from './pool-name.ts';
 import type { Grievance } from './pool-state.ts';
 import type { Project } from './project.ts';
 
+/** Where in its line a call joins. A retry keeps its place at the front. */
+export type Place = 'front' | 'back';
+
 /** A call's place in a line. */
 export class Ticket {
   readonly demand: Demand;
   deadlineMs: number;
   readonly likelyTokens: number;
-  readonly resolve: (outcome: Permit | Refusal) => void;
+  readonly turn: Promise<Permit | Refusal>;
+  resolve!: (outcome: Permit | Refusal) => void;
   /** Undefined once it has left. */
   line: Line | undefined;
   previous: Ticket | undefined;
@@ -21,11 +25,13 @@ export class Ticket {
   /** When it was first the one that its line was waiting on, for want of tokens. */
   shortOfTokensSinceMs: number | undefined;
 
-  constructor(demand: Demand, resolve: (outcome: Permit | Refusal) => void) {
+  constructor(demand: Demand) {
     this.demand = demand;
     this.deadlineMs = demand.deadlineMs;
     this.likelyTokens = demand.amounts.likelyTokens;
-    this.resolve = resolve;
+    this.turn = new Promise((resolve) => {
+      this.resolve = resolve;
+    });
   }
 
   refuse(refusal: Refusal): void {
@@ -33,10 +39,17 @@ export class Ticket {
     this.line.remove(this);
     this.resolve(refusal);
   }
+
+  /** Its caller has left, so the next in line may be able to go. */
+  withdraw(): void {
+    if (this.line?.head === this) this.line.queue.wake();
+    this.refuse({ reason: 'cancelled' });
+  }
 }
 
 /** Waiting calls that are alike in all that decides where and when they may go, first come first served. */
 export class Line {
+  readonly queue: { wake(): void };
   task: TaskConfig;
   readonly priority: Priority;
   readonly patient: boolean;
@@ -61,8 +74,10 @@ export class Line {
   /** What other queues have been told of it. */
   notices: readonly { readonly pool: Pool; readonly grievance: Grievance }[] = [];
   reported: { readonly cause: string; readonly atMs: number } | undefined;
+  readonly #entryPoint: Demand['entryPoint'];
 
-  constructor(demand: Demand, projects: readonly Project[], only: readonly string[] | undefined) {
+  constructor(queue: Line['queue'], demand: Demand, projects: readonly Project[], only: readonly string[] | undefined) {
+    this.queue = queue;
     this.task = demand.task;
     this.priority = demand.priority;
     this.patient = demand.patient;
@@ -72,18 +87,25 @@ export class Line {
     this.isMetered = demand.bill !== undefined;
     this.projects = projects;
     this.only = only;
+    this.#entryPoint = demand.entryPoint;
   }
 
-  /** The same for calls that belong in one line. */
-  static keyOf(
-    { task, priority, patient, client, side, amounts, bill, entryPoint }: Demand,
-    only: readonly string[] | undefined,
-  ): string {
-    const flags = Number(patient) + 2 * Number(amounts.images > 0) + 4 * Number(bill !== undefined);
-    return `${task.name}\n${priority}${flags}${entryPoint}${side ?? ''}\n${client ?? ''}\n${only?.join('\n') ?? ''}`;
+  /** Whether such a call belongs in this line. */
+  suits(demand: Demand, only: readonly string[] | undefined): boolean {
+    return (
+      demand.client === this.client &&
+      demand.task.name === this.task.name &&
+      demand.priority === this.priority &&
+      demand.patient === this.patient &&
+      demand.side === this.side &&
+      demand.entryPoint === this.#entryPoint &&
+      demand.amounts.images > 0 === this.makesImages &&
+      (demand.bill !== undefined) === this.isMetered &&
+      only?.join('\n') === this.only?.join('\n')
+    );
   }
 
-  add(ticket: Ticket, place: 'front' | 'back'): void {
+  add(ticket: Ticket, place: Place): void {
     ticket.line = this;
     const [previous, next] = place === 'front' ? [undefined, this.head] : [this.tail, undefined];
     this.#join(previous, ticket);

@@ -57,6 +57,8 @@ export class Project {
   readonly settings: ProjectSettings;
   readonly credentials: Credentials;
   readonly realm: string;
+  /** The choice of projects for a call that can go only here. */
+  readonly alone: readonly Project[] = [this];
   readonly #context: Context;
   /** On Vertex and Firebase the path says which project it is, whatever the credential. */
   readonly #idOfScope: string | undefined;

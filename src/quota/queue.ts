@@ -5,7 +5,7 @@ import type { Context } from './context.ts';
 import { Crowd } from './crowd.ts';
 import type { Obstacle, Refusal } from './demand.ts';
 import { FairOrder } from './fair-order.ts';
-import { Line, type Ticket } from './line.ts';
+import { Line, type Place, type Ticket } from './line.ts';
 import { postNotices } from './notices.ts';
 import type { Participant } from './participant.ts';
 import { forecast, refuseHopeless } from './patience.ts';
@@ -25,7 +25,7 @@ export class Queue implements Participant {
   readonly model: string;
   readonly #context: Context;
   readonly #id: number;
-  readonly #lines = new Map<string, Line>();
+  readonly #lines: Line[] = [];
   readonly #order = new FairOrder();
   readonly #crowd: Crowd;
   #reach = MIN_REACH;
@@ -40,20 +40,16 @@ export class Queue implements Participant {
   }
 
   waitingLines(): Line[] {
-    return [...this.#lines.values()].filter(({ size }) => size > 0);
+    return this.#lines.filter(({ size }) => size > 0);
   }
 
-  add(
-    ticket: Ticket,
-    projects: readonly Project[],
-    only: readonly string[] | undefined,
-    place: 'front' | 'back',
-  ): void {
+  add(ticket: Ticket, projects: readonly Project[], only: readonly string[] | undefined, place: Place): void {
     const { demand } = ticket;
-    const key = Line.keyOf(demand, only);
-    const line = this.#lines.get(key) ?? new Line(demand, projects, only);
-    if (line.size === 0) {
-      this.#lines.set(key, line);
+    let line = this.#lines.find((each) => each.suits(demand, only));
+    if (!line) {
+      line = new Line(this, demand, projects, only);
+      this.#lines.push(line);
+    } else if (line.size === 0) {
       line.task = demand.task;
       line.projects = projects;
     }
@@ -68,7 +64,7 @@ export class Queue implements Participant {
   }
 
   refuseAll(refusal: Refusal): void {
-    for (const line of this.#lines.values()) line.refuseAll(refusal);
+    for (const line of this.#lines) line.refuseAll(refusal);
     this.#crowd.leave();
     this.#rest();
   }
@@ -94,13 +90,12 @@ export class Queue implements Participant {
   }
 
   outlastsOutage({ message }: Error): boolean {
-    for (const line of this.#lines.values())
-      if (!line.patient) line.refuseAll({ reason: 'store-unavailable', message });
+    for (const line of this.#lines) if (!line.patient) line.refuseAll({ reason: 'store-unavailable', message });
     return this.waitingLines().length > 0;
   }
 
   followClock(stepMs: number): void {
-    for (const line of this.#lines.values()) line.followClock(stepMs);
+    for (const line of this.#lines) line.followClock(stepMs);
   }
 
   /** Whether the queue takes turns with those of other processes. A more urgent call does not wait for a turn. */
@@ -154,7 +149,7 @@ export class Queue implements Participant {
   }
 
   #announce({ obstacles }: RoundOutcome, nowMs: number): void {
-    for (const line of this.#lines.values()) {
+    for (const line of this.#lines) {
       if (line.size > 0) continue;
       line.obstacle = undefined;
       postNotices(line, [], this.#id, nowMs);

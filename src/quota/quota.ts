@@ -6,24 +6,26 @@ import type { Demand, Refusal } from './demand.ts';
 import { Directory } from './directory.ts';
 import type { Emit } from './events.ts';
 import { refusalForSize } from './fit.ts';
-import type { Ticket } from './line.ts';
+import type { Place, Ticket } from './line.ts';
 import { periodsOf } from './money-charges.ts';
 import { PoolRegister } from './pool-register.ts';
 import type { Project } from './project.ts';
 import { Queue } from './queue.ts';
-import { RecentlyUsed } from './recently-used.ts';
+import { RecentlyUsedPairs } from './recently-used.ts';
 import { Resources } from './resources.ts';
 import { spendRateExpiryMs } from './spend-limit.ts';
 import { readStatus, type Status, type Wanted } from './status.ts';
 import type { Store } from './store.ts';
 import { StoreLink } from './store-link.ts';
 
+const NO_CREDENTIAL: Refusal = { reason: 'no-credential' };
+
 /** Decides when each call may go, and through which project. */
 export class Quota {
   readonly context: Context;
   readonly resources: Resources;
   directory: Directory;
-  readonly #queues = new RecentlyUsed<Queue>((queue) => queue.waitingLines().length > 0);
+  readonly #queues = new RecentlyUsedPairs<Queue>((queue) => queue.waitingLines().length > 0);
   #closed = false;
 
   constructor(config: Config, store: Store, clock: Clock, random: Random, emit: Emit) {
@@ -34,30 +36,27 @@ export class Quota {
     this.directory = new Directory(this.context);
   }
 
-  /** Puts a ticket in line, to be resolved with a permit or a refusal. Gives its queue, to wake if it leaves. */
-  enqueue(ticket: Ticket, place: 'front' | 'back'): Queue | undefined {
+  /** Puts a ticket in line, to be resolved with a permit or a refusal. */
+  enqueue(ticket: Ticket, place: Place, nowMs: number): void {
     const { demand } = ticket;
     demand.task = this.context.config.tasks.get(demand.task.name) ?? demand.task;
     demand.project &&= this.directory.renewed(demand.project);
     const { model, project: pinned } = demand;
-    const nowMs = this.context.clock.now();
-    const allowed = pinned ? [pinned] : this.directory.projectsFor(demand.task, demand.entryPoint);
-    let refusal: Refusal = { reason: this.#closed ? 'closed' : 'no-credential' };
-    const projects = allowed.filter((project) => {
-      const tooLarge = refusalForSize(this.context, project, demand, nowMs);
-      if (tooLarge) refusal = tooLarge;
-      return !tooLarge && project.credentials.choose(demand.triedCredentials, nowMs);
-    });
+    const allowed = pinned?.alone ?? this.directory.projectsFor(demand.task, demand.entryPoint);
+    const refusalAt = (project: Project): Refusal | undefined =>
+      refusalForSize(this.context, project, demand, nowMs) ??
+      (project.credentials.choose(demand.triedCredentials, nowMs) ? undefined : NO_CREDENTIAL);
+    const projects = allowed.some(refusalAt) ? allowed.filter((project) => !refusalAt(project)) : allowed;
     if (projects.length === 0 || this.#closed) {
-      ticket.resolve(refusal);
-      return undefined;
+      const tooLarge = allowed.map(refusalAt).findLast((refusal) => refusal && refusal !== NO_CREDENTIAL);
+      ticket.resolve(tooLarge ?? (this.#closed ? { reason: 'closed' } : NO_CREDENTIAL));
+      return;
     }
     const isCallers = pinned?.settings.isCallers;
     const isNarrowed = !isCallers && (pinned !== undefined || projects.length < allowed.length);
-    const key = isCallers ? `${model} ${pinned.credentials.all[0]?.fingerprint}` : model;
-    const queue = this.#queues.obtain(key, nowMs, () => new Queue(this.context, model));
+    const owner = (isCallers && pinned.credentials.all[0]?.fingerprint) || '';
+    const queue = this.#queues.obtain(owner, model, nowMs, () => new Queue(this.context, model));
     queue.add(ticket, projects, isNarrowed ? projects.map(({ name }) => name) : undefined, place);
-    return queue;
   }
 
   /** Adds spend that no permit covers to the budgets, as of `atMs`. A negative amount corrects an estimate. */

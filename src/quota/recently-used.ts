@@ -39,3 +39,22 @@ export class RecentlyUsed<T> {
     this.#sweepAtSize = Math.max(CROWD, 2 * this.#entries.size);
   }
 }
+
+/** The same for keys of two parts. Joining them into one string would cost more than two look-ups. */
+export class RecentlyUsedPairs<T> {
+  readonly #groups: RecentlyUsed<RecentlyUsed<T>>;
+  readonly #createGroup: () => RecentlyUsed<T>;
+
+  constructor(isBusy: (value: T) => boolean = () => false) {
+    this.#groups = new RecentlyUsed((group) => group.values().some(isBusy));
+    this.#createGroup = () => new RecentlyUsed(isBusy);
+  }
+
+  obtain(group: string, key: string, nowMs: number, create: () => T): T {
+    return this.#groups.obtain(group, nowMs, this.#createGroup).obtain(key, nowMs, create);
+  }
+
+  values(): T[] {
+    return this.#groups.values().flatMap((group) => group.values());
+  }
+}

@@ -4,6 +4,7 @@ import { UNITS } from './claim.ts';
 import { MINUTE_MS, type Random, SECOND_MS } from './clock.ts';
 import { type Send, wasNotCounted } from './gates.ts';
 import { activeHold, holdModeOf } from './hold.ts';
+import type { Place } from './line.ts';
 import { FAILURE_PATIENCE_MS } from './patience.ts';
 import type { Pool } from './pool.ts';
 
@@ -16,7 +17,7 @@ const SUSPECT_DELAY_MS = 5 * SECOND_MS;
 
 export interface NextTry {
   readonly delayMs: number;
-  readonly place: 'front' | 'back';
+  readonly place: Place;
 }
 
 /** Decides, for one call, whether and when a failed send is followed by another. */

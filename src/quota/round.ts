@@ -13,7 +13,7 @@ import type { Pool } from './pool.ts';
 import { DAY_COUNTERS } from './pool-state.ts';
 import { spendOwed } from './precedence.ts';
 import type { Routes } from './routing.ts';
-import { type ExchangeResult, NO_AMOUNTS } from './store.ts';
+import { type Amounts, addAmounts, type ExchangeResult, NO_AMOUNTS } from './store.ts';
 
 export interface RoundOutcome {
   readonly grantedCount: number;
@@ -30,6 +30,7 @@ export class Round {
   readonly #allRoutes: readonly Routes[];
   readonly #takes: readonly PlannedTake[];
   readonly #runIndex: number;
+  readonly #granted = new Map<SeatClaim, Amounts>();
   readonly #notes: ((levels: readonly number[]) => void)[] = [];
 
   constructor(
@@ -85,22 +86,27 @@ export class Round {
         obstacles.set(routes, [...denied, ...routes.obstacles]);
       }
     });
+    const { link, register } = this.#context;
+    for (const [claim, sums] of this.#granted) {
+      link.hold(claim, sums);
+      register.noteUse(claim.mainSeat, nowMs);
+      register.noteUse(claim.seat, nowMs);
+    }
     return { grantedCount, obstacles };
   }
 
   #grant(take: PlannedTake, claim: SeatClaim, nowMs: number): void {
     const { ticket, routes, amounts } = take;
-    const { link } = this.#context;
-    link.hold(claim, amounts);
+    const sums = this.#granted.get(claim);
+    if (sums) addAmounts(sums, amounts);
+    else this.#granted.set(claim, { ...amounts });
     if (!ticket.line) {
-      link.settle(claim, amounts, NO_AMOUNTS);
+      this.#context.link.settle(claim, amounts, NO_AMOUNTS);
       return;
     }
     const { line } = routes;
     line.remove(ticket);
     this.#order.noteServed(take);
-    this.#context.register.noteUse(claim.mainSeat, nowMs);
-    if (claim.seat !== claim.mainSeat) this.#context.register.noteUse(claim.seat, nowMs);
     if (line.task.reservedShare > 0) spendOwed(claim.mainSeat.pool, line.task.name, take.partOfMinute, nowMs);
     ticket.resolve(new Permit(this.#context, claim, ticket.demand, nowMs));
   }

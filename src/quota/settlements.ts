@@ -5,15 +5,18 @@ export type Used = Pick<Amounts, 'requests' | 'tokens' | 'images' | 'microUsd'>;
 
 /** Corrections to what claims took, summed for each claim until the next exchange. */
 export class Settlements {
-  readonly #byClaim = new Map<Claim, { [unit in Unit]: number }>();
+  #byClaim = new Map<Claim, { [unit in Unit]: number }>();
 
   get size(): number {
     return this.#byClaim.size;
   }
 
   add(claim: Claim, taken: Amounts, used: Used): void {
-    const sum = this.#byClaim.get(claim) ?? { ...NO_AMOUNTS };
-    this.#byClaim.set(claim, sum);
+    let sum = this.#byClaim.get(claim);
+    if (!sum) {
+      sum = { ...NO_AMOUNTS };
+      this.#byClaim.set(claim, sum);
+    }
     sum.requests += used.requests - taken.requests;
     sum.tokens += used.tokens - taken.tokens;
     sum.images += used.images - taken.images;
@@ -34,7 +37,8 @@ export class Settlements {
         adjustments.push({ key, expiresAtMs: isLeased(unit) ? leases.expiresAtMs : charge.expiresAtMs, delta });
       }
     }
-    this.#byClaim.clear();
+    // A cleared Map stays linked to its old table, which keeps every past claim from the quick collector.
+    this.#byClaim = new Map();
     return adjustments;
   }
 }

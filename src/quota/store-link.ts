@@ -113,7 +113,7 @@ export class StoreLink {
   #schedule(): void {
     if (this.#busy || this.#closed) return;
     this.#busy = true;
-    this.#clock.soon(() => this.#flush());
+    this.#clock.soon(this.#flush.bind(this));
   }
 
   async #flush(): Promise<void> {

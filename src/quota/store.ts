@@ -107,6 +107,16 @@ export const NO_AMOUNTS: Amounts = {
   reserveMicroUsd: 0,
 };
 
+export function addAmounts(sum: Record<Unit, number>, more: Amounts): void {
+  sum.requests += more.requests;
+  sum.tokens += more.tokens;
+  sum.likelyTokens += more.likelyTokens;
+  sum.images += more.images;
+  sum.slots += more.slots;
+  sum.microUsd += more.microUsd;
+  sum.reserveMicroUsd += more.reserveMicroUsd;
+}
+
 export interface Claim {
   readonly charges: readonly Charge[];
 }

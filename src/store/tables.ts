@@ -12,6 +12,7 @@ import {
   type TakeResult,
 } from '../quota/store.ts';
 import { Counter } from './counter.ts';
+import { type Stretch, stretchesOf } from './stretches.ts';
 
 const SWEEP_EVERY_MS = 60_000;
 
@@ -84,12 +85,28 @@ export class Tables {
   #run(takes: readonly Take[], nowMs: number): TakeResult[] {
     const results: TakeResult[] = [];
     const blocks: Blocks = new Map();
-    for (const take of takes) {
-      const result = this.#take(take, blocks, nowMs);
-      results.push(result);
-      if (take.endsRun && typeof result === 'number') break;
+    for (const stretch of stretchesOf(takes)) {
+      const isTaken = this.#takeWhole(stretch, blocks, nowMs);
+      for (const take of stretch.takes) results.push(isTaken ? 0 : this.#take(take, blocks, nowMs));
+      if (stretch.endsRun && typeof results.at(-1) === 'number') break;
     }
     return results;
+  }
+
+  /** Puts all of a stretch on its first claim, if that leaves every counter within its cap. */
+  #takeWhole({ claims: [first], takes, sums }: Stretch, blocks: Blocks, nowMs: number): boolean {
+    if (!first || takes.length === 1) return false;
+    for (const { kind, key, cap } of first.charges) {
+      if (cap === Infinity) continue;
+      let level =
+        kind === 'pace' ? Math.max(0, (this.paces.get(key) ?? nowMs) - nowMs) : this.counter(key).levelNow(nowMs);
+      for (const charge of first.charges) {
+        if (charge.key === key) level += sums[charge.unit] * (charge.kind === 'pace' ? charge.msPerUnit : 1);
+      }
+      if (level > cap || blocks.has(key)) return false;
+    }
+    for (const charge of first.charges) this.#charge(charge, sums[charge.unit], nowMs);
+    return true;
   }
 
   #take({ claims, amounts }: Take, blocks: Blocks, nowMs: number): TakeResult {

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { join } from 'node:path';
 import { GoogleGenAI } from '@google/genai';
 import Libsql from 'libsql';
@@ -51,9 +52,27 @@ describe('run', () => {
     { model: MODEL, inputTokens: -1 },
     { model: MODEL, inputTokens: Number.NaN },
     { model: MODEL, maxWaitMs: '5' },
+    { model: MODEL, maxOutputTokens: Number.NaN },
   ])('names the mistake in the cost %o', (cost) =>
     expect(governorFor().run(cost, () => 1)).rejects.toThrow(/needs a model|must be a number/),
   );
+
+  it("times out only the calls that hang, and calls each function in its own caller's context", async () => {
+    const governor = governorFor({ timeout: '50ms' });
+    const user = new AsyncLocalStorage();
+    const seen = { quick: [], hung: [], stuck: [] };
+    const calls = Object.keys(seen).map((name) =>
+      user.run(name, () =>
+        governor.run({ model: MODEL }, () => {
+          const tries = seen[name].push(user.getStore());
+          return name === 'quick' || (name === 'hung' && tries > 1) ? name : new Promise(() => {});
+        }),
+      ),
+    );
+    const results = await Promise.all(calls.map((call) => call.catch(({ reason }) => reason)));
+    expect(results).toEqual(['quick', 'hung', 'timeout']);
+    expect(seen).toEqual({ quick: ['quick'], hung: ['hung', 'hung'], stuck: ['stuck', 'stuck'] });
+  });
 
   it('is not failed by a listener that throws', async () => {
     const governor = governorFor();

@@ -163,7 +163,11 @@ export function describeStoreContract(name, open) {
             runs: [{ guards: [], takes }],
             readings: [0, 5000, 33_333].map((laterMs) => ({ key: 'c', atMs: T0 + afterMs + laterMs })),
           };
-          expect(await exchange(store, afterMs, parts)).toEqual(await exchange(reference, afterMs, parts));
+          const alone = {
+            ...parts,
+            runs: [{ guards: [], takes: takes.map((each) => ({ ...each, claims: [...claims] })) }],
+          };
+          expect(await exchange(store, afterMs, parts)).toEqual(await exchange(reference, afterMs, alone));
         }
       };
       await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 40, maxLength: 60 }), agrees), {

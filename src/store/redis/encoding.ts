@@ -1,4 +1,5 @@
-import { type Charge, type Claim, NO_AMOUNTS, type Take, type Unit } from '../../quota/store.ts';
+import { type Amounts, type Charge, type Claim, NO_AMOUNTS, type Unit } from '../../quota/store.ts';
+import { type Stretch, stretchesOf } from '../stretches.ts';
 import { scriptJson } from './connection.ts';
 import type { Request } from './protocol.ts';
 
@@ -52,26 +53,14 @@ export function encode(request: Request, instance: string): { keys: string[]; ar
   return { keys: [...keys.keys()], argument };
 }
 
-/** Groups neighbouring takes that have the same claims. Only the last of a stretch can end the run. */
-function stretchesOf(takes: readonly Take[]): Take[][] {
-  const stretches: Take[][] = [];
-  takes.forEach((take, index) => {
-    const previous = takes[index - 1];
-    if (previous?.claims === take.claims && !previous.endsRun) stretches.at(-1)?.push(take);
-    else stretches.push([take]);
-  });
-  return stretches;
-}
-
-function encodeStretch(takes: readonly Take[], claims: Numbering<Claim>): object {
-  const last = takes.at(-1) as Take;
-  const rows = takes.map(({ amounts }) => UNITS.map((unit) => amounts[unit]));
+function encodeStretch({ claims, takes, sums, endsRun }: Stretch, numbering: Numbering<Claim>): object {
+  const row = (amounts: Amounts): number[] => UNITS.map((unit) => amounts[unit]);
   return {
-    claims: last.claims.map((claim) => claims.of(claim)),
+    claims: claims.map((claim) => numbering.of(claim)),
     count: takes.length,
-    endsRun: last.endsRun,
-    sums: UNITS.map((_, column) => rows.reduce((sum, row) => sum + (row[column] as number), 0)),
+    endsRun,
+    sums: row(sums),
     // As text, which the script parses only if the sums do not fit.
-    amounts: JSON.stringify(rows),
+    amounts: JSON.stringify(takes.map(({ amounts }) => row(amounts))),
   };
 }

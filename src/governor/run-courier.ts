@@ -1,0 +1,120 @@
+import { readResult } from '../gemini/reply.ts';
+import { readThrown } from '../gemini/thrown.ts';
+import type { Permit } from '../quota/permit.ts';
+import type { Call } from './call.ts';
+import type { Attempt, Courier } from './engine.ts';
+import { QuotalineError } from './error.ts';
+import { redactFailure } from './redact.ts';
+import type { Timeouts } from './timeouts.ts';
+import { lostReply } from './whole-reply.ts';
+
+/** What the function should send its request with. */
+export interface RunContext {
+  /** Aborts on a timeout or when the caller cancels. */
+  readonly signal: AbortSignal;
+  /** The chosen project's key, or else the `apiKey` of the cost. */
+  readonly apiKey: string | undefined;
+  readonly baseUrl: string;
+}
+
+export type RunFunction<T> = (context: RunContext) => T | PromiseLike<T>;
+
+/** An error of the function's, held while the loop decides whether to call it again. */
+class Thrown {
+  readonly error: unknown;
+
+  constructor(error: unknown) {
+    this.error = error;
+  }
+}
+
+/** Sends a call by calling the user's function. */
+export class RunCourier<T> implements Courier<T | Thrown, T> {
+  readonly #timeouts: Timeouts;
+  readonly #call: Call;
+  readonly #fn: RunFunction<T>;
+  readonly #unfollow: (() => void) | undefined;
+
+  constructor(timeouts: Timeouts, call: Call, fn: RunFunction<T>, signal: AbortSignal | undefined) {
+    this.#timeouts = timeouts;
+    this.#call = call;
+    this.#fn = fn;
+    this.#unfollow = signal && call.follow(signal);
+  }
+
+  send(permit: Permit): Promise<Attempt<T | Thrown>> {
+    return new Promise((resolve, reject) => {
+      const call = this.#call;
+      const context = new LazyContext(permit);
+      const timeoutMs = call.timeoutMs(permit.demand.model, 'standard');
+      // Called by whichever comes first: the caller's leaving or the timeout.
+      const interrupt = (): void => {
+        timer.cancel();
+        const reason = call.cancellation ? call.cancellation.reason : timeoutError(timeoutMs);
+        if (call.cancellation) reject(reason);
+        else resolve({ result: new Thrown(reason), facts: { failure: lostReply(timeoutWords(timeoutMs)) } });
+        context.abort(reason);
+      };
+      const timer = this.#timeouts.start(permit.sentAtMs, timeoutMs, interrupt);
+      call.onCancel = interrupt;
+      const succeed = (value: T): void => {
+        timer.cancel();
+        resolve({ result: value, facts: readResult(value) });
+      };
+      const fail = (error: unknown): void => {
+        timer.cancel();
+        const failure = error instanceof QuotalineError ? undefined : readThrown(error);
+        if (!failure) reject(error);
+        else
+          resolve({ result: new Thrown(error), facts: { failure: redactFailure(failure, permit.credential.secret) } });
+      };
+      try {
+        const fn = this.#fn;
+        Promise.resolve(fn(context)).then(succeed, fail);
+      } catch (error) {
+        fail(error);
+      }
+    });
+  }
+
+  deliver(sent: T | Thrown): T {
+    if (sent instanceof Thrown) throw sent.error;
+    return sent;
+  }
+
+  leave(): void {
+    this.#unfollow?.();
+    this.#call.end();
+  }
+}
+
+function timeoutWords(timeoutMs: number): string {
+  return `the function did not finish in ${timeoutMs / 1000} s. If it needs longer, raise the task's timeout.`;
+}
+
+function timeoutError(timeoutMs: number): QuotalineError {
+  return new QuotalineError(timeoutWords(timeoutMs), { reason: 'timeout', status: 504 });
+}
+
+/** Makes its signal only if the function asks for it. */
+class LazyContext implements RunContext {
+  readonly apiKey: string | undefined;
+  readonly baseUrl: string;
+  #controller: AbortController | undefined;
+
+  constructor({ credential, seat }: Permit) {
+    const isKey = credential.kind === 'key' || seat.project.settings.isCallers;
+    this.apiKey = (isKey && credential.secret) || undefined;
+    this.baseUrl = seat.project.settings.baseUrl;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  abort(reason: unknown): void {
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+  }
+}
