@@ -11,18 +11,17 @@ import { dayExpiryMs, minuteExpiryMs } from '../quota/windows.ts';
 export async function bookTurn(
   engine: Engine,
   call: Call,
-  { seat: { project, pool }, demand: { model, route, lane, bill } }: Permit,
+  permit: Permit,
   usage: Usage,
 ): Promise<QuotalineError | undefined> {
+  const { project } = permit.seat;
+  const { model, route, lane, bill } = permit.demand;
   const costUsd = engine.pricer.costUsd(model, usage, lane);
   const priceGuessed = bill?.priceGuessed === true;
   engine.book(call, { project, model, route, lane, usage, costUsd, priceGuessed, savedUsd: 0 });
+  countTokens(engine, permit, usage.inputTokens);
 
   const { context } = engine.quota;
-  const [nowMs, delta] = [engine.clock.now(), usage.inputTokens];
-  context.link.adjust({ key: pool.keys.tpm, expiresAtMs: minuteExpiryMs(nowMs), delta });
-  context.link.adjust({ key: pool.keys.tpd, expiresAtMs: dayExpiryMs(nowMs), delta });
-
   const payers = context.accounts.payersFor(project, call.task, call.client);
   const owners = payers.filter(({ budget }) => isBudgeted(budget)).map(({ owner }) => owner);
   if (owners.length === 0) return undefined;
@@ -37,4 +36,15 @@ export async function bookTurn(
   if (!spent) return undefined;
   const message = `the ${spent.period} budget of $${spent.limitUsd} (${spent.owner}) is spent. Wait for its reset, or raise it.`;
   return new QuotalineError(message, { reason: 'budget', status: 429 });
+}
+
+/** In every token counter that the opening was charged to, but in the minute and the day of the turn. */
+function countTokens({ quota, clock }: Engine, { claim, sentAtMs }: Permit, delta: number): void {
+  const nowMs = clock.now();
+  const daysSinceMs = dayExpiryMs(nowMs) - dayExpiryMs(sentAtMs);
+  for (const charge of claim.charges) {
+    if (charge.kind !== 'window' || charge.unit !== 'tokens') continue;
+    const expiresAtMs = charge.label.cause === 'tpm' ? minuteExpiryMs(nowMs) : charge.expiresAtMs + daysSinceMs;
+    quota.context.link.adjust({ key: charge.key, expiresAtMs, delta });
+  }
 }

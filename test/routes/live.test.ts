@@ -133,8 +133,18 @@ test("a session goes through the environment's proxy", async () => {
   expect(tunnels).toEqual(['gemini.invalid:80']);
 });
 
-test.each(['tpm', 'tpd'])("a session's turns count in %s, and keep the next session waiting", async (counter) => {
-  const { url, booked } = await stage({ projects: { main: { keys: ['k'], limits: { [MODEL]: { [counter]: 100 } } } } });
+test.each([
+  ['model', 'tpm'],
+  ['model', 'tpd'],
+  ['task', 'tpm'],
+  ['task', 'tpd'],
+])("a session's turns count in its %s's %s, and keep the next session waiting", async (owner, counter) => {
+  const limits = { [counter]: 100 };
+  const { url, booked } = await stage(
+    owner === 'task'
+      ? { tasks: { default: limits } }
+      : { projects: { main: { keys: ['k'], limits: { [MODEL]: limits } } } },
+  );
   dial(url, { first: [SETUP, JSON.stringify({ realtimeInput: { text: 'Hello there. '.repeat(100) } })] });
   await expect.poll(() => booked.length, SLOW).toBe(1);
   expect(await dial(url, { headers: NO_WAIT }).closed).toEqual({
