@@ -3,7 +3,7 @@ import type { Call } from '../governor/call.ts';
 import type { Reply } from '../governor/reply.ts';
 import { type Clock, MINUTE_MS, type Timer } from '../quota/clock.ts';
 
-/** A client that stops in the middle of a body is dropped after this, with what it holds. */
+/** A client that stalls before the end of its body is dropped after this, with what it holds. */
 const STALL_MS = MINUTE_MS;
 
 /** Reads a request's body within the bounds on size, refusing by its declared length where it has one. Only what has come is held. */
@@ -11,11 +11,12 @@ export function readBody(request: IncomingMessage, call: Call, clock: Clock): Pr
   return new Promise((resolve, reject) => {
     const declaredBytes = Number(request.headers['content-length'] ?? 0);
     call.checkBodySize(declaredBytes);
+    const dropLater = (): Timer => clock.after(STALL_MS, () => request.destroy());
+    let stall = dropLater();
     call.onCancel = () => {
-      stall?.cancel();
+      stall.cancel();
       reject(call.cancellation?.reason);
     };
-    let stall: Timer | undefined;
     let chunks: Buffer[] = [];
     let bytes = 0;
     const collect = (chunk: Buffer): void => {
@@ -23,9 +24,8 @@ export function readBody(request: IncomingMessage, call: Call, clock: Clock): Pr
         bytes += chunk.length;
         call.holdBody(bytes);
         chunks.push(chunk);
-        stall?.cancel();
-        // Most bodies come in one piece, and need no timer.
-        if (bytes !== declaredBytes) stall = clock.after(STALL_MS, () => request.destroy());
+        stall.cancel();
+        if (bytes !== declaredBytes) stall = dropLater();
       } catch (error) {
         chunks = [];
         request.off('data', collect);
@@ -33,7 +33,7 @@ export function readBody(request: IncomingMessage, call: Call, clock: Clock): Pr
       }
     };
     request.on('data', collect).on('end', () => {
-      stall?.cancel();
+      stall.cancel();
       resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
       chunks = [];
     });

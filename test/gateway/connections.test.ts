@@ -1,5 +1,6 @@
+import { once } from 'node:events';
 import { connect } from 'node:net';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { emulatorFor, GENERATE, gatewayFor, prompt, send } from '../support/servers.ts';
 
 async function open(config) {
@@ -32,4 +33,14 @@ it('pipelined calls leave the queue with their client', async () => {
   await expect.poll(waiting).toEqual([3]);
   socket.destroy();
   await expect.poll(waiting).toEqual([]);
+});
+
+it.each(['', '{"contents"'])('a client that stalls after %j of its body is dropped', async (start) => {
+  const { engine, write } = await open({});
+  const after = vi.spyOn(engine.clock, 'after');
+  const closed = once(write(head(1000) + start).resume(), 'close');
+  const minuteTimer = () => after.mock.calls.findLast(([delayMs]) => delayMs === 60_000);
+  await expect.poll(minuteTimer).toBeDefined();
+  minuteTimer()[1]();
+  await closed;
 });
