@@ -1,7 +1,7 @@
 import { loadConfig } from '../config/file.ts';
 import type { Engine } from '../governor/engine.ts';
+import { openEngine } from '../open-engine.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
-import { openGovernor } from '../wiring.ts';
 import { type GovernorOptions, withUpstream } from './governor-options.ts';
 
 /** Opens the store that the config names, for as long as `read` takes. */
@@ -15,10 +15,11 @@ export async function readStore(
       'The config has "store: memory", which no other process can read. Open the gateway\'s dashboard, or set "store" to a file.',
     );
   }
-  const http = openGovernor(withUpstream(config, options));
+  const { engine, telemetry } = openEngine(withUpstream(config, options));
   try {
-    await read(http.engine, http.telemetry);
+    await read(engine, telemetry);
   } finally {
-    await http.close(0);
+    await engine.close(0);
+    await telemetry.close();
   }
 }

@@ -1,5 +1,5 @@
 import { unescape as percentDecode } from 'node:querystring';
-import { Agent, EnvHttpProxyAgent, request } from 'undici';
+import type { Dispatcher } from 'undici';
 import type { HeaderMap } from '../gemini/header-map.ts';
 import { realmOf } from '../quota/credentials.ts';
 import { within } from './deadline.ts';
@@ -8,6 +8,8 @@ const TIMEOUT_MS = 4000;
 
 /** Posts JSON, and follows no redirect. A URL can be a secret, so no error quotes more than its host. */
 export async function postJson(url: string, body: string | Uint8Array, headers: HeaderMap = {}): Promise<void> {
+  // It is slow to load, and a command that only reads the store never posts.
+  const { Agent, EnvHttpProxyAgent, request } = await import('undici');
   const options = { connectTimeout: TIMEOUT_MS };
   const dispatcher = realmOf(url) === 'loopback' ? new Agent(options) : new EnvHttpProxyAgent(options);
   const { host, username, password } = new URL(url);
@@ -29,7 +31,7 @@ export async function postJson(url: string, body: string | Uint8Array, headers: 
   }
 }
 
-function ignoreBody(reply: Awaited<ReturnType<typeof request>>): { readonly statusCode: number } {
+function ignoreBody(reply: Dispatcher.ResponseData): { readonly statusCode: number } {
   reply.body.on('error', () => {});
   return reply;
 }
