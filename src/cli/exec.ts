@@ -40,7 +40,7 @@ async function exec([program, ...args]: [string, ...string[]], options: ExecOpti
   // The gateway is the command's alone, so it asks for no token.
   const prepare = (read: Config): Config => ({ ...withUpstream(read, options), clients: [] });
   const http = openGovernor(prepare(config), undefined, 'exec');
-  const { engine, telemetry } = http;
+  const { engine } = http;
   engine.open(options).end();
   if (path !== undefined) followConfigFile(engine, path, prepare);
   const summary = new ExecSummary(engine);
@@ -48,13 +48,7 @@ async function exec([program, ...args]: [string, ...string[]], options: ExecOpti
     ...(options.task && { 'x-quotaline-task': options.task }),
     ...(options.priority && { 'x-quotaline-priority': options.priority }),
   };
-  const gateway = await startGateway(http, {
-    host: '127.0.0.1',
-    port: 0,
-    defaultHeaders,
-    telemetry,
-    onFault: console.error,
-  });
+  const gateway = await startGateway(http, { host: '127.0.0.1', port: 0, defaultHeaders, onFault: console.error });
   console.error(
     `quotaline: config ${path ?? 'defaults'}, store ${engine.quota.context.link.store.description}, budget ${JSON.stringify(config.budget)}, dashboard ${gateway.url}`,
   );
@@ -69,7 +63,9 @@ async function exec([program, ...args]: [string, ...string[]], options: ExecOpti
 
 function environmentFor(url: string, { projects }: Config): NodeJS.ProcessEnv {
   const { env } = process;
-  const noProxy = [env.no_proxy ?? env.NO_PROXY, '127.0.0.1'].filter(Boolean).join(',');
+  const unproxied = env.no_proxy || env.NO_PROXY;
+  // Most clients take "*" for all hosts only when it stands alone.
+  const noProxy = unproxied === '*' ? unproxied : [unproxied, '127.0.0.1'].filter(Boolean).join(',');
   // SDKs will not start without a key, though the gateway lends its own.
   const needsPlaceholder = projects.length > 0 && !env.GEMINI_API_KEY && !env.GOOGLE_API_KEY;
   return {

@@ -41,11 +41,10 @@ async function serve(options: ServeOptions): Promise<void> {
   setFlagsFromString('--no-allocation-site-pretenuring');
   const { config, path } = loadConfig(options.config);
   const http = openGovernor(withUpstream(config, options), undefined, 'gateway');
-  const { engine, telemetry } = http;
+  const { engine } = http;
   const logger = logEvents(engine);
   const gateway = await startGateway(http, {
     ...options,
-    telemetry,
     onFault: (error) => logger.error(error, 'a request failed'),
   });
   const watcher =

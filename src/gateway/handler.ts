@@ -4,22 +4,20 @@ import type { Route } from '../gemini/routes/route.ts';
 import type { Call } from '../governor/call.ts';
 import { QuotalineError } from '../governor/error.ts';
 import { type Addressed, callOptionsOf } from '../governor/headers.ts';
-import type { HttpGovernor, Incoming } from '../governor/http.ts';
+import type { Incoming } from '../governor/http.ts';
 import { errorReply, type Reply } from '../governor/reply.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { ObservedGovernor } from '../telemetry/observed-governor.ts';
 import { Access, type Need } from './access.ts';
 import { readBody, writeReply } from './bodies.ts';
 import { OwnRoutes } from './own-routes.ts';
 
 /** Google's paths all begin with an API version, so no other path is worth a credential. */
 const GOOGLE_PATH = /^\/((upload|download)\/)?v\d/;
-const CALLER_LEFT = new Error('The caller left.');
+export const CALLER_LEFT = new Error('The caller left.');
 
 export interface HandlerOptions {
   /** Headers that a request is taken to have unless it has its own. */
   readonly defaultHeaders?: Record<string, string>;
-  /** Without it there is no dashboard, history or metrics, and `/status` tells of the quota alone. */
-  readonly telemetry?: Telemetry;
   /** Told of a fault in the gateway itself. The caller gets a 500. */
   readonly onFault: (error: unknown) => void;
 }
@@ -27,15 +25,15 @@ export interface HandlerOptions {
 /** Answers the gateway's requests. */
 export class Handler {
   draining = false;
-  readonly #http: HttpGovernor;
+  readonly #http: ObservedGovernor;
   readonly #access: Access;
   readonly #own: OwnRoutes;
   readonly #options: HandlerOptions;
 
-  constructor(http: HttpGovernor, listenAddress: string, options: HandlerOptions) {
+  constructor(http: ObservedGovernor, listenAddress: string, options: HandlerOptions) {
     this.#http = http;
     this.#access = new Access(listenAddress);
-    this.#own = new OwnRoutes(http.engine, this.#access, options.telemetry);
+    this.#own = new OwnRoutes(http.engine, this.#access, http.telemetry);
     this.#options = options;
   }
 

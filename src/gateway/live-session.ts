@@ -1,6 +1,7 @@
 import type { WebSocket } from 'ws';
 import type { EntryPoint } from '../gemini/entry-points.ts';
 import { readLiveSetup, readLiveUsage, withLiveScope } from '../gemini/live.ts';
+import { NO_USAGE } from '../gemini/usage.ts';
 import type { Addressing } from '../governor/addressing.ts';
 import type { Call } from '../governor/call.ts';
 import { demandOf, type Intent, plainCall } from '../governor/demand.ts';
@@ -13,18 +14,16 @@ import { lostReply } from '../governor/whole-reply.ts';
 import { MINUTE_MS } from '../quota/clock.ts';
 import type { Demand } from '../quota/demand.ts';
 import type { Permit } from '../quota/permit.ts';
+import { CALLER_LEFT } from './handler.ts';
 import { type Closing, CONNECTION_LOST, close, closingFor, type Message, pass } from './live-socket.ts';
 import { bookTurn } from './live-spend.ts';
 import { connect, type Ending } from './live-upstream.ts';
 
-export const CALLER_LEFT = new Error('The caller left.');
 const DROPPED: Closing = { code: CONNECTION_LOST, reason: '' };
 /** Longer than Google keeps a connection, so only a dead or stalled one is ended by it. */
 const MAX_SILENCE_MS = 20 * MINUTE_MS;
 /** What holding a message costs beside its bytes, so that empty ones are bounded too. */
 const MESSAGE_OVERHEAD_BYTES = 256;
-/** Turns are booked as they come, so the connection itself settles at nothing. */
-const NO_USAGE = { inputTokens: 0, cachedTokens: 0, outputTokens: 0, thinkingTokens: 0 };
 const NO_TOKENS = { likely: 0, atMost: 0, atLeast: 0 };
 
 interface Opening extends Addressed {
@@ -33,6 +32,7 @@ interface Opening extends Addressed {
 
 /**
  * One conversation. Its opening is governed like any call, and holds its permit until either side ends.
+ * Turns are booked as they come, so the connection itself settles at nothing.
  * The call is cancelled with a `QuotalineError`, or with `CALLER_LEFT`.
  */
 export class LiveSession {

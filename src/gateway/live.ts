@@ -8,8 +8,8 @@ import { QuotalineError } from '../governor/error.ts';
 import type { HttpGovernor } from '../governor/http.ts';
 import { closedError } from '../governor/refusal-error.ts';
 import { JSON_TYPE } from '../governor/reply.ts';
-import type { Handler } from './handler.ts';
-import { CALLER_LEFT, LiveSession } from './live-session.ts';
+import { CALLER_LEFT, type Handler } from './handler.ts';
+import { LiveSession } from './live-session.ts';
 import { MAX_MESSAGE_BYTES } from './live-socket.ts';
 
 /** Accepts Live connections, under the same access rules as any other call. */

@@ -17,13 +17,11 @@ export class OwnRoutes {
   readonly #engine: Engine;
   readonly #access: Access;
   readonly #stateRoutes: ReadonlyMap<string, StateRoute>;
-  readonly #hasPage: boolean;
 
-  constructor(engine: Engine, access: Access, telemetry: Telemetry | undefined) {
+  constructor(engine: Engine, access: Access, telemetry: Telemetry) {
     this.#engine = engine;
     this.#access = access;
     this.#stateRoutes = new Map(Object.entries(stateRoutes(engine, telemetry)));
-    this.#hasPage = telemetry !== undefined;
   }
 
   async answer({ url = '', headers }: IncomingMessage, draining: boolean): Promise<Reply> {
@@ -37,7 +35,7 @@ export class OwnRoutes {
       this.#access.admit(this.#engine.config, { path: url, headers }, 'state');
       return stateRoute(new URLSearchParams(url.slice(path.length))).catch((error) => this.#blameStore(error));
     }
-    const page = this.#hasPage && (await pageReply(path));
+    const page = await pageReply(path);
     if (page) return page;
     const message =
       "there is no such route. Google's paths are served at the root, such as /v1beta/models/MODEL:generateContent.";
@@ -61,8 +59,7 @@ export class OwnRoutes {
   }
 }
 
-function stateRoutes(engine: Engine, telemetry: Telemetry | undefined): Record<string, StateRoute> {
-  if (!telemetry) return { '/status': async () => jsonReply(await engine.quota.status()) };
+function stateRoutes(engine: Engine, telemetry: Telemetry): Record<string, StateRoute> {
   return {
     '/status': async () => jsonReply(await readSnapshot(engine, telemetry)),
     '/metrics': async () => browserReply(PROMETHEUS_CONTENT_TYPE, await telemetry.prometheusText()),

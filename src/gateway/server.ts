@@ -2,8 +2,8 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer, IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
-import type { HttpGovernor } from '../governor/http.ts';
 import { SECOND_MS } from '../quota/clock.ts';
+import type { ObservedGovernor } from '../telemetry/observed-governor.ts';
 import { checkExposure } from './access.ts';
 import { Handler, type HandlerOptions } from './handler.ts';
 import type { LiveGateway } from './live.ts';
@@ -37,7 +37,7 @@ class GatewayRequest extends IncomingMessage {
   set upgrade(_offered: boolean) {}
 }
 
-export async function startGateway(http: HttpGovernor, options: GatewayOptions): Promise<Gateway> {
+export async function startGateway(http: ObservedGovernor, options: GatewayOptions): Promise<Gateway> {
   const { address } = await lookup(options.host).catch(() => {
     throw new Error(
       `Cannot find the host "${options.host}". Give --host an address of this machine, such as 127.0.0.1.`,
@@ -90,7 +90,7 @@ async function listen(server: Server, host: string, port: number): Promise<void>
 async function drain(
   server: Server,
   handler: Handler,
-  http: HttpGovernor,
+  http: ObservedGovernor,
   live: Promise<LiveGateway> | undefined,
   graceMs: number,
 ): Promise<void> {

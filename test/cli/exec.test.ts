@@ -43,6 +43,15 @@ it.each([
   expect(await ended).toMatchObject(ending);
 });
 
+it.each([
+  [{}, '127.0.0.1'],
+  [{ no_proxy: '', NO_PROXY: '.corp' }, '.corp,127.0.0.1'],
+  [{ NO_PROXY: '*' }, '*'],
+])('keeps its gateway from a proxy, and what %o kept from it too', async (env, expected) => {
+  const { ended } = startCommand(scratchFolder(), ['exec', '--', process.execPath, '-p', 'process.env.no_proxy'], env);
+  expect((await ended).stdout).toBe(`${expected}\n`);
+});
+
 it('says when there is no such program', async () => {
   const { ended } = startCommand(scratchFolder(), ['exec', '--', 'no-such-program']);
   expect(await ended).toMatchObject({ code: 127, stderr: expect.stringContaining('no such program') });

@@ -20,7 +20,7 @@ export async function stage({ limits = {}, config = {}, google = {}, baseUrl = u
   const http = openGovernor(parseConfig({ store: 'memory', projects, ...config }), clock, 'gateway');
   const faults = [];
   const onFault = (error) => faults.push(error);
-  const gateway = await startGateway(http, { host: '127.0.0.1', port: 0, telemetry: http.telemetry, onFault });
+  const gateway = await startGateway(http, { host: '127.0.0.1', port: 0, onFault });
   onTestFinished(async () => {
     await gateway.drain(0);
     if (faults.length > 0) throw faults[0];

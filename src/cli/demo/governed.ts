@@ -20,12 +20,7 @@ export async function openGoverned(baseUrl: string, folder: string, clock: Clock
     store: join(folder, 'state.db'),
   });
   const http = openGovernor(config, clock, 'gateway');
-  const gateway = await startGateway(http, {
-    host: '127.0.0.1',
-    port: 0,
-    telemetry: http.telemetry,
-    onFault: console.error,
-  });
+  const gateway = await startGateway(http, { host: '127.0.0.1', port: 0, onFault: console.error });
   const run = (score: Score): Promise<void> => {
     const job = runJobOn(openGovernor(config, clock, 'job'), {
       input: TABLE,

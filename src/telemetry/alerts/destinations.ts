@@ -1,4 +1,5 @@
 import type { Config } from '../../config/config.ts';
+import { MINUTE_MS } from '../../quota/clock.ts';
 import { fingerprintOf } from '../../quota/credentials.ts';
 import { postJson } from '../post.ts';
 import type { Alert } from '../telemetry.ts';
@@ -32,7 +33,7 @@ export function configuredDestinations({ alerts }: Config): Destination[] {
 
 /** One line, with no control character that a name could use to forge another. */
 export function textOf({ state, alert }: Notice): string {
-  const minutes = Math.max(1, Math.round(((alert.clearedAtMs ?? 0) - alert.firedAtMs) / 60_000));
+  const minutes = Math.max(1, Math.round(((alert.clearedAtMs ?? 0) - alert.firedAtMs) / MINUTE_MS));
   const text =
     state === 'firing' ? `Alert: ${alert.title}. ${alert.detail}` : `Cleared after ${minutes} min: ${alert.title}.`;
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]+/gu, ' ');

@@ -8,7 +8,8 @@ import type { AlertKind, RollUp } from '../telemetry.ts';
 import type { Evidence, Fault, Finding, Verdict } from './evidence.ts';
 import { billingStop, dailyQuota, openBreaker, poolName } from './pool-rules.ts';
 
-export const HEALTH_WINDOW_MS = 5 * MINUTE_MS;
+export const HEALTH_MINUTES = 5;
+export const HEALTH_WINDOW_MS = HEALTH_MINUTES * MINUTE_MS;
 export const MIN_SUCCESS_RATE = 0.95;
 const RECOVERED_SUCCESS_RATE = 0.97;
 const MIN_JUDGED_CALLS = 20;

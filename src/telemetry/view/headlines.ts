@@ -1,13 +1,11 @@
 import { formatUsd } from '../../quota/words.ts';
+import { HEALTH_MINUTES, MIN_SUCCESS_RATE } from '../alerts/rules.ts';
 import type { RollUp } from '../telemetry.ts';
 import { formatAmount, formatShare, joinFacts } from './format.ts';
 import type { PoolView } from './pools.ts';
 import type { BudgetView } from './spend.ts';
 import { causeWords, type Tone } from './words.ts';
 import type { WaitingView } from './work.ts';
-
-export const RECENT_MINUTES = 5;
-const GOOD_SUCCESS_RATE = 0.95;
 
 /** The answer to one question, to be read at a glance. */
 export interface Headline {
@@ -65,11 +63,11 @@ export function failedHeadline(recent: RollUp | undefined): Headline {
     refused > 0 && `${formatAmount(refused)} turned away`,
   );
   return {
-    label: `Failed, last ${RECENT_MINUTES} min`,
+    label: `Failed, last ${HEALTH_MINUTES} min`,
     value: formatAmount(failed),
     unit: successRate === undefined ? '' : `${formatShare(successRate, 1)} succeeded`,
     detail: detail || (recent ? 'Nothing went wrong' : 'No calls'),
-    tone: (successRate ?? 1) < GOOD_SUCCESS_RATE ? 'critical' : refused > 0 ? 'warning' : 'calm',
+    tone: (successRate ?? 1) < MIN_SUCCESS_RATE ? 'critical' : refused > 0 ? 'warning' : 'calm',
   };
 }
 

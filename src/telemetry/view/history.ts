@@ -1,5 +1,4 @@
-import { HOUR_MS, MINUTE_MS } from '../../quota/clock.ts';
-import { pacificDay } from '../../quota/pacific-day.ts';
+import { TIERS } from '../ledger/layout.ts';
 import type { Resolution, RollUp, Telemetry } from '../telemetry.ts';
 
 const RANGES = {
@@ -8,12 +7,6 @@ const RANGES = {
   month: { resolution: 'day', periods: 31 },
 } as const;
 export type Range = keyof typeof RANGES;
-
-const PERIOD_START: Record<Resolution, (atMs: number) => number> = {
-  minute: (atMs) => atMs - (atMs % MINUTE_MS),
-  hour: (atMs) => atMs - (atMs % HOUR_MS),
-  day: (atMs) => pacificDay(atMs).startMs,
-};
 
 export interface Period {
   readonly startMs: number;
@@ -40,7 +33,7 @@ export function isRange(name: string): name is Range {
 
 export async function readHistory(telemetry: Telemetry, range: Range, nowMs: number, model?: string): Promise<History> {
   const { resolution, periods } = RANGES[range];
-  const startOf = PERIOD_START[resolution];
+  const { startOf } = TIERS[resolution];
   let fromMs = startOf(nowMs);
   const starts = [fromMs];
   while (starts.length < periods) {

@@ -1,18 +1,12 @@
 import type { Engine } from '../../governor/engine.ts';
-import { DAY_MS, MINUTE_MS } from '../../quota/clock.ts';
+import { DAY_MS } from '../../quota/clock.ts';
 import { pacificDay } from '../../quota/pacific-day.ts';
 import type { Status } from '../../quota/status.ts';
+import { HEALTH_WINDOW_MS } from '../alerts/rules.ts';
 import type { Alert, ProcessStatus, RollUp, Telemetry } from '../telemetry.ts';
 import { type FailureView, viewFailure } from './failures.ts';
 import { formatUntil } from './format.ts';
-import {
-  failedHeadline,
-  type Headline,
-  limitHeadline,
-  RECENT_MINUTES,
-  spendHeadline,
-  waitingHeadline,
-} from './headlines.ts';
+import { failedHeadline, type Headline, limitHeadline, spendHeadline, waitingHeadline } from './headlines.ts';
 import { type PoolView, viewPools } from './pools.ts';
 import { type BudgetView, FORECAST_DAYS, viewBudget } from './spend.ts';
 import { type JobView, mergeWaiting, viewJob, viewWaiting, type WaitingView } from './work.ts';
@@ -46,7 +40,7 @@ export async function readSnapshot({ quota, clock }: Engine, telemetry: Telemetr
     telemetry.jobs(),
     telemetry.recentFailures(),
     telemetry.alerts(),
-    telemetry.totals({ fromMs: nowMs - RECENT_MINUTES * MINUTE_MS, resolution: 'minute' }),
+    telemetry.totals({ fromMs: nowMs - HEALTH_WINDOW_MS, resolution: 'minute' }),
     telemetry.totals({ fromMs: pacificDay(nowMs).startMs, resolution: 'day', groupBy: ['task'] }),
     telemetry.rollUps({ fromMs: nowMs - FORECAST_DAYS * DAY_MS, resolution: 'day' }),
   ]);
