@@ -3,11 +3,12 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
-RUN npm run build && npm prune --omit=dev --ignore-scripts
+# Without the last flag TypeScript would stay, as the optional peer of a dependency.
+RUN npm run build && npm prune --omit=dev --ignore-scripts --legacy-peer-deps
 
 FROM node:22-slim
 ENV NODE_ENV=production
-COPY --from=build /app/package.json /app/
+COPY --from=build /app/package.json /app/LICENSE /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 COPY --from=build /app/examples /app/examples

@@ -9,3 +9,5 @@ tasks:
 clients:
   web: { token: "${WEB_TOKEN}", task: chat }
 budget: { monthlyUsd: 200 }
+# The default of 1GB would not fit in the 1 GiB that the examples give a container.
+maxQueuedSize: 256MB
