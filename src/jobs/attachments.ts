@@ -1,8 +1,7 @@
-import { readFile, realpath, stat } from 'node:fs/promises';
+import { realpath, stat } from 'node:fs/promises';
 import { extname, isAbsolute, relative, resolve, sep } from 'node:path';
 import mime from 'mime';
-import type { JsonObject } from '../gemini/json.ts';
-import { digestOf, digestOfFile } from './digest.ts';
+import { digestOfFile } from './digest.ts';
 import type { Attachment } from './row.ts';
 import { causeOf, quoted } from './words.ts';
 
@@ -77,17 +76,6 @@ export class AttachmentFinder {
 
 export function inlineBytes(attachments: readonly Attachment[]): number {
   return attachments.reduce((sum, each) => sum + ('bytes' in each ? each.bytes : 0), 0);
-}
-
-export async function attachmentPart(attachment: Attachment): Promise<JsonObject> {
-  const { mimeType } = attachment;
-  if ('uri' in attachment) return { fileData: { mimeType, fileUri: attachment.uri } };
-  const bytes = await readFile(attachment.path).catch(() => undefined);
-  // Otherwise the answer would be filed under the hash of another picture.
-  if (!bytes || digestOf(bytes) !== attachment.digest) {
-    throw new RowProblem(`${quoted([attachment.path])} changed while the job ran. Run the job again.`);
-  }
-  return { inlineData: { mimeType, data: bytes.toString('base64') } };
 }
 
 /** Google fetches it. This machine never does. */

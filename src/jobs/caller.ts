@@ -81,9 +81,9 @@ export class Caller {
   }
 
   /** The lane is no part of a row's request, so a job can change it and keep its answers. */
-  encode(request: JsonObject): Uint8Array {
+  encode(request: JsonObject): string {
     const asksInBody = this.#isFlex && this.#route.entryPoint === 'developer';
-    return Buffer.from(JSON.stringify(asksInBody ? { ...request, serviceTier: 'flex' } : request));
+    return JSON.stringify(asksInBody ? { ...request, serviceTier: 'flex' } : request);
   }
 
   generate(body: Uint8Array): Promise<WholeReply> {

@@ -1,10 +1,11 @@
 import { asObject, type JsonObject } from '../gemini/json.ts';
 import { guessedOutputTokens, guessedUsage } from '../gemini/output-guess.ts';
 import { CLASS_INDEX } from '../gemini/prompt-size.ts';
-import { readPrompts } from '../gemini/request.ts';
+import { parseRequest, readPrompts } from '../gemini/request.ts';
 import { TokenEstimator } from '../gemini/token-estimator.ts';
 import type { Usage } from '../gemini/usage.ts';
 import { RowProblem } from './attachments.ts';
+import { bodyOf } from './body.ts';
 import type { MeanTokens } from './journal.ts';
 import { packsOf, requestFor } from './packing.ts';
 import type { PendingRow } from './row.ts';
@@ -72,10 +73,11 @@ export async function sampleCalls(
   const guesser = new UsageGuesser(workspace);
   const samples = variants.map((): SampledCall[] => []);
   for (const pack of samplePacks(workspace, rowsPerCall)) {
-    const request = await requestFor(pack, recipe).catch((error) => {
+    const body = await bodyOf(JSON.stringify(requestFor(pack, recipe)), pack).catch((error) => {
       if (!(error instanceof RowProblem)) throw error;
     });
-    if (!request) continue;
+    if (!body) continue;
+    const request = parseRequest(body);
     variants.forEach(({ model, isLowResolution }, index) => {
       const { likely } = guesser.guess(isLowResolution ? atLowResolution(request) : request, model, pack.length);
       samples[index]?.push({ rows: pack.length, usage: likely });

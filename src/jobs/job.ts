@@ -19,6 +19,8 @@ import { type Workspace, withWorkspace } from './workspace.ts';
 
 const TICK_MS = 250;
 const GRACE_MS = 30 * SECOND_MS;
+/** Of `maxQueuedSize`, for open calls. By default a job with large files then fits a container of 512 MB. */
+const PART_OF_QUEUE = 1 / 8;
 
 /** With telemetry, the dashboard shows the job. */
 type JobGovernor = HttpGovernor & { readonly telemetry?: Pick<Telemetry, 'reportJob'> };
@@ -71,7 +73,7 @@ class Run {
     this.#caller = caller;
     this.#workspace = workspace;
     this.#options = options;
-    this.#window = new Window(engine.config.maxQueuedBytes / 4);
+    this.#window = new Window(engine.config.maxQueuedBytes * PART_OF_QUEUE);
     this.#recorder = new Recorder(workspace, options, (stop) => this.#stop(stop));
     this.#purse = new Purse(engine, caller, workspace, options.maxCost);
     this.#monitor = new Monitor(engine, options);

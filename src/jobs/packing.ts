@@ -1,6 +1,6 @@
 import { answerInJson, userRequest } from '../gemini/generation.ts';
 import { asObject, type JsonObject, parseJson } from '../gemini/json.ts';
-import { attachmentPart } from './attachments.ts';
+import { attachmentPart } from './body.ts';
 import { digestOf } from './digest.ts';
 import type { Recipe } from './recipe.ts';
 import type { PendingRow } from './row.ts';
@@ -34,13 +34,13 @@ export function* packsOf(rows: Iterable<PendingRow>, rowsPerCall: number): Gener
 }
 
 /** A lone row is asked plainly. In a pack each row's text is a JSON string, so it cannot end itself or pose as another. */
-export async function requestFor(rows: readonly PendingRow[], recipe: Recipe): Promise<JsonObject> {
+export function requestFor(rows: readonly PendingRow[], recipe: Recipe): JsonObject {
   if (rows.length === 1) return recipe.request(rows[0] as PendingRow);
   const ids = idsOf(rows);
   const parts: JsonObject[] = [{ text: INSTRUCTION }];
   for (const [index, { input, attachments = [] }] of rows.entries()) {
     parts.push({ text: `\n${JSON.stringify({ id: ids[index], request: recipe.render(input) })}` });
-    parts.push(...(await Promise.all(attachments.map(attachmentPart))));
+    parts.push(...attachments.map(attachmentPart));
   }
   const config = asObject(recipe.settings.generationConfig);
   const rowTokens = Number(config.maxOutputTokens);

@@ -3,6 +3,7 @@ import type { JsonObject } from '../gemini/json.ts';
 import { normalizeModel } from '../gemini/model-name.ts';
 import type { HttpGovernor } from '../governor/http.ts';
 import { type Forecast, forecast } from '../quota/forecast.ts';
+import { bodyOf } from './body.ts';
 import { Caller } from './caller.ts';
 import type { JobOptions } from './options.ts';
 import { packsOf, requestFor } from './packing.ts';
@@ -66,7 +67,7 @@ async function count(
     }
     pending += pack.length;
     calls++;
-    firstRequest ??= await requestFor(pack, recipe);
+    firstRequest ??= JSON.parse(String(await bodyOf(JSON.stringify(requestFor(pack, recipe)), pack)));
   }
   return { total: journal.tally(lastRow).total, pending, unsendable, firstProblem, calls, firstRequest };
 }

@@ -1,7 +1,8 @@
 import { asksForJson, requestSettings, userRequest } from '../gemini/generation.ts';
 import { asList, isObject, type JsonObject, parseJson } from '../gemini/json.ts';
 import { normalizeModel } from '../gemini/model-name.ts';
-import { attachmentPart, RowProblem } from './attachments.ts';
+import { RowProblem } from './attachments.ts';
+import { attachmentPart } from './body.ts';
 import { digestOf } from './digest.ts';
 import { cellText, columnIn, looseName } from './input/columns.ts';
 import type { JobOptions } from './options.ts';
@@ -75,9 +76,9 @@ export class Recipe {
     return cells.map((cell) => cellText(cell).trim()).filter(Boolean);
   }
 
-  async request(row: PendingRow): Promise<JsonObject> {
+  request(row: PendingRow): JsonObject {
     if (!this.#template) return ownRequest(row.input);
-    const media = row.attachments ? await Promise.all(row.attachments.map(attachmentPart)) : [];
+    const media = row.attachments?.map(attachmentPart) ?? [];
     const text = this.render(row.input);
     return userRequest(text ? [...media, { text }] : media, this.settings);
   }

@@ -10,9 +10,14 @@ export interface RowId {
   readonly copy: number;
 }
 
-export type Attachment =
-  | { readonly path: string; readonly mimeType: string; readonly bytes: number; readonly digest: string }
-  | { readonly uri: string; readonly mimeType?: string };
+export interface LocalFile {
+  readonly path: string;
+  readonly mimeType: string;
+  readonly bytes: number;
+  readonly digest: string;
+}
+
+export type Attachment = LocalFile | { readonly uri: string; readonly mimeType?: string };
 
 /** What was found out about a row while the input was read. */
 export interface Findings {

@@ -18,6 +18,13 @@ test('only the rows that failed for a passing reason are sent again', async () =
   expect(summary.costUsd).toBeCloseTo(job.emulator.bill().byLane.batch, 8);
 });
 
+test('a batch carries the files that its rows attach', async () => {
+  const job = await billedJob();
+  job.write('pics/a.png', 'picture');
+  expect(await job.run(job.path('pics'), { prompt: 'Describe' })).toMatchObject({ ok: 1, batches: 1 });
+  expect(job.requests.map(({ body }) => body).join()).toContain(`"data":"${btoa('picture')}"`);
+});
+
 test('results are matched by key, and a row that they leave out is sent again', async () => {
   const job = await billedJob();
   job.rewrite = (url, bytes) => {

@@ -1,4 +1,5 @@
-import { symlinkSync } from 'node:fs';
+import { randomBytes } from 'node:crypto';
+import { rmSync, symlinkSync } from 'node:fs';
 import fc from 'fast-check';
 import { strToU8, zipSync } from 'fflate';
 import Papa from 'papaparse';
@@ -167,4 +168,31 @@ test('a table can attach only media below its own folder, and addresses go as re
   expect(await bench.run(input, options)).toMatchObject({ ok: 3, calls: 1 });
   const wider = { ...options, attachRoot: bench.folder, out: 'b.jsonl' };
   expect(await bench.run([{ image: 'private.png' }], wider)).toMatchObject({ ok: 1 });
+});
+
+test('files of any length arrive whole and in their places, also in a pack', async () => {
+  const bench = await setUp();
+  const files = [1, 98_304, 98_305, 300_002].map((length) => randomBytes(length));
+  for (const [index, bytes] of files.entries()) bench.write(`${index}.png`, bytes);
+  const rows = [
+    { title: '東京', files: ['0.png', 'gs://bucket/a.png', '1.png'] },
+    { title: 'é', files: ['2.png', '3.png'] },
+  ];
+  expect(await bench.run(rows, { attach: ['files'], attachRoot: bench.folder, rowsPerCall: 2 })).toMatchObject({
+    ok: 2,
+  });
+  const sent = bench.calls[0].body.contents[0].parts.flatMap(({ inlineData }) => inlineData?.data ?? []);
+  expect(sent).toEqual(files.map((bytes) => bytes.toString('base64')));
+});
+
+test.each([
+  ['is replaced', (bench) => bench.write('pics/a.png', 'other')],
+  ['shrinks', (bench) => bench.write('pics/a.png', 'fir')],
+  ['grows', (bench) => bench.write('pics/a.png', 'first and more')],
+  ['is deleted', (bench) => rmSync(bench.path('pics/a.png'))],
+])('a file that %s after the input was read is not sent', async (_, change) => {
+  const bench = await setUp();
+  bench.write('pics/a.png', 'first');
+  await bench.run(bench.path('pics'), { prompt: 'Describe', onNotice: () => change(bench) });
+  expect([bench.results()[0].error, bench.calls]).toEqual([expect.stringMatching(/changed while/), []]);
 });

@@ -1,6 +1,9 @@
 import { open } from 'node:fs/promises';
 import { requestLine } from '../../gemini/batch.ts';
+import { asObject } from '../../gemini/json.ts';
+import { parseRequest } from '../../gemini/request.ts';
 import { RowProblem } from '../attachments.ts';
+import { bodyOf } from '../body.ts';
 import { UsageGuesser } from '../cost.ts';
 import { judgeFailure } from '../judge.ts';
 import type { Report } from '../lane.ts';
@@ -19,7 +22,7 @@ export interface Cut {
 
 interface Line {
   readonly row: PendingRow;
-  readonly text: string;
+  readonly json: Buffer;
   readonly size: BatchSize;
 }
 
@@ -39,7 +42,7 @@ export async function cutBatch(
   const flush = async (): Promise<void> => {
     const lines = page.splice(0);
     writtenBytes = size.bytes;
-    await file.writeFile(lines.map(({ text }) => text).join(''));
+    await file.writeFile(Buffer.concat(lines.map(({ json }) => json)));
     parts.batches.hold(
       draft,
       lines.map(({ row }) => row),
@@ -69,11 +72,12 @@ async function* linesOf(parts: BatchParts, rows: Iterable<PendingRow>, report: R
     stopping.throwIfAborted();
     try {
       if (row.problem) throw new RowProblem(row.problem);
-      const request = await recipe.request(row);
-      const text = requestLine(String(row.row), request);
+      const blank = recipe.request(row);
+      const json = await bodyOf(requestLine(String(row.row), blank), [row]);
+      const request = row.attachments ? asObject(parseRequest(json).request) : blank;
       const { likely, reserve } = guesser.guess(request, recipe.model);
       const cost = { likelyUsd: purse.price(likely, 'batch'), reserveUsd: purse.price(reserve, 'batch') };
-      yield { row, text, size: { rows: 1, bytes: Buffer.byteLength(text), tokens: likely.inputTokens, ...cost } };
+      yield { row, json, size: { rows: 1, bytes: json.length, tokens: likely.inputTokens, ...cost } };
     } catch (error) {
       if (!(error instanceof RowProblem)) throw error;
       report(row, judgeFailure(error.message, false, [row])[0] as Attempt);

@@ -5,6 +5,7 @@ import { decodeText } from '../../gemini/json.ts';
 import { readFailure } from '../../gemini/read-failure.ts';
 import { QuotalineError } from '../../governor/error.ts';
 import { RowProblem } from '../attachments.ts';
+import { bodyOf } from '../body.ts';
 import type { Caller } from '../caller.ts';
 import { failsEveryRow, judgeAnswer, judgeFailure } from '../judge.ts';
 import type { Lane, Report, Stop } from '../lane.ts';
@@ -78,13 +79,13 @@ export class LiveLane implements Lane {
     const { recipe, caller, stopping } = this.#parts;
     try {
       if (rows[0]?.problem) throw new RowProblem(rows[0].problem);
-      const request = caller.encode(await requestFor(rows, recipe));
-      const { status, headers, body } = await caller.generate(request);
+      const request = caller.encode(requestFor(rows, recipe));
+      const { status, headers, body } = await caller.generate(await bodyOf(request, rows));
       const model = headerValue(headers, 'x-quotaline-model');
       if (status < 300) return judgeAnswer(readAnswer(body), rows, recipe).map((attempt) => ({ ...attempt, model }));
       const failure = readFailure(status, caller.withoutKey(decodeText(body)));
       const isPassing = failure.retry !== 'never';
-      if (failsEveryRow(failure, decodeText(request))) this.#halt(`Google said (${failure.kind}): ${failure.message}`);
+      if (failsEveryRow(failure, request)) this.#halt(`Google said (${failure.kind}): ${failure.message}`);
       else if (!(isPassing && stopping.aborted)) return judgeFailure(`${status}: ${failure.message}`, isPassing, rows);
     } catch (error) {
       const { message } = error as Error;
