@@ -1,20 +1,22 @@
-import { rmSync } from 'node:fs';
+import { mkdirSync, rmSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { type Database, type FileFormat, fileError, openDatabase } from '../store/database.ts';
 
-const FORMAT: FileFormat = { noun: 'lock', applicationId: 0x514c4c4b, version: 1, schema: 'CREATE TABLE lock (held)' };
+const FORMAT: FileFormat = { noun: 'lock', applicationId: 0x514c4c4b, version: 1, schema: '' };
 
 /**
- * Takes the job's lock, and gives the function that releases it. The lock is an open transaction in a file of its own,
+ * Takes the job's lock, and gives the function that releases it. The lock is an open transaction in an empty file,
  * which the system ends with the process.
  */
 export function lockJob(out: string): () => void {
   const path = `${out}.lock`;
-  let database: Database | undefined;
+  // The file is attached, since one that is opened gets a log and an index, which could not be removed with it at once.
+  const database = openDatabase(':memory:', FORMAT);
   try {
-    database = openDatabase(path, FORMAT);
-    database.exec('PRAGMA busy_timeout = 0; BEGIN IMMEDIATE');
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    while (!take(database, path)) database.exec('ROLLBACK; DETACH lock');
   } catch (error) {
-    database?.close();
+    database.close();
     if (!/locked/.test((error as Error).message)) throw fileError(error, path, FORMAT, 'Delete it.');
     throw new Error(
       `Another run is writing ${out}. Wait for it or stop it; to split a job, give each --shard its own --out.`,
@@ -22,8 +24,18 @@ export function lockJob(out: string): () => void {
   }
   return () => {
     // Removed while still held, so that it is never another run's. Windows cannot remove an open file.
-    if (process.platform !== 'win32') for (const suffix of ['-wal', '-shm', '']) rmSync(path + suffix, { force: true });
-    database.exec('ROLLBACK');
+    if (process.platform !== 'win32') rmSync(path, { force: true });
+    database.exec('ROLLBACK; DETACH lock');
     database.close();
   };
+}
+
+/** False if the file that is now locked may be one that a run removed as it ended. */
+function take(database: Database, path: string): boolean {
+  const identity = (): bigint | undefined => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
+  const before = identity();
+  database.exec(`
+    PRAGMA busy_timeout = 0; ATTACH '${path.replaceAll("'", "''")}' AS lock;
+    PRAGMA lock.journal_mode = MEMORY; BEGIN IMMEDIATE`);
+  return before !== undefined && before === identity();
 }

@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { startNode } from '../support/command.ts';
 import { answer, failure, setUp, titles } from './support.ts';
 
 const FLAGS = ['rows.json', '--prompt', '{{title}}', '--out', 'out.jsonl'];
@@ -51,6 +52,29 @@ test('a second run is refused, the lock dies with SIGKILL, and only calls in fli
   release();
   expect(await bench.command(FLAGS).ended).toMatchObject({ code: 0, stderr: expect.stringContaining('190 calls') });
   expect(bench.texts()).toEqual(answers(200));
+});
+
+test('runs that start as others end never hold the lock together', async () => {
+  const bench = await setUp();
+  const program = `
+    import { mkdirSync, rmdirSync } from 'node:fs';
+    import { setTimeout as sleep } from 'node:timers/promises';
+    import { lockJob } from '${new URL('../../dist/jobs/lock.js', import.meta.url)}';
+    for (let turns = 0; turns < 200; await sleep(Math.random() * 2)) {
+      try {
+        const release = lockJob("Ann's out");
+        mkdirSync('held');
+        await sleep(1);
+        rmdirSync('held');
+        release();
+        turns++;
+      } catch (error) {
+        if (!error.message.startsWith('Another run')) throw error;
+      }
+    }`;
+  const runs = [1, 2, 3].map(() => startNode(bench.folder, ['--input-type=module', '-e', program]).ended);
+  expect(await Promise.all(runs)).toMatchObject(Array(3).fill({ code: 0, stderr: '' }));
+  expect(bench.files()).toEqual([]);
 });
 
 test('Ctrl-C writes the output at once, lets calls land, and pays for nothing twice', async () => {
