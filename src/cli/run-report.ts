@@ -36,6 +36,7 @@ export function summaryText(summary: JobSummary, out: string): string {
   return [
     stop && `${stop.reason === 'halted' ? 'Halted. ' : ''}${stop.message}`,
     `${counted(total, 'row')}: ${countsText(summary)}.${earlier}`,
+    summary.inputNote,
     `${work.filter(Boolean).join(' and ')} in ${formatDuration(elapsedMs)}. Tokens: ${formatCount(tokens.input)} in, ${formatCount(tokens.output)} out${thinking}.`,
     costText(summary),
     ...failures.map(
@@ -62,6 +63,7 @@ export function previewText(preview: JobPreview, options: JobOptions): string {
     firstRequest && `The first request to ${options.model}:\n${JSON.stringify(firstRequest, withoutMedia, 2)}\n`,
     `Rows:    ${formatCount(pending)} to send, of ${formatCount(total)}`,
     unsendable > 0 && `         ${formatCount(unsendable)} cannot be sent. ${printable(firstProblem ?? '')}`,
+    preview.inputNote && `         ${preview.inputNote}`,
     `Calls:   ${formatCount(calls)}`,
     `Tokens:  about ${formatCount(inputTokens)} in${preview.isOutputMeasured ? '' : '; a trial with --limit 20 shows how many come out'}`,
     options.lane === 'batch'

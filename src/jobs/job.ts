@@ -110,7 +110,7 @@ class Run {
   }
 
   async #finish(resumed: number, startMs: number): Promise<JobSummary> {
-    const { journal, lastRow, batches } = this.#workspace;
+    const { journal, lastRow, batches, layout } = this.#workspace;
     const counts = journal.tally(lastRow);
     const { total, ok, blocked, failed } = counts;
     const pending = total - ok - blocked - failed;
@@ -126,6 +126,7 @@ class Run {
       pending,
       stop,
       resumed,
+      inputNote: layout.note,
       ...this.#purse.cost,
       calls: this.#monitor.calls,
       batches: this.#monitor.batches,

@@ -20,6 +20,8 @@ export interface JobPreview extends Quote {
   /** The rows that would fail without a call, and the reason of the first. */
   readonly unsendable: number;
   readonly firstProblem?: string;
+  /** Says what became of a last row that looks like totals. */
+  readonly inputNote?: string;
   readonly calls: number;
   readonly firstRequest?: JsonObject;
   readonly budget?: BudgetLeft;
@@ -40,7 +42,8 @@ export async function previewJobOn(http: HttpGovernor, options: JobOptions): Pro
     const work = await withWorkspace(options, visit, async (workspace) => {
       const counts = await count(workspace, options.rowsPerCall ?? 1);
       const purse = new Purse(engine, caller, workspace);
-      return { ...counts, ...(await quoteJob({ engine, workspace, purse, options }, counts.pending, true)) };
+      const quote = await quoteJob({ engine, workspace, purse, options }, counts.pending, true);
+      return { ...counts, ...quote, inputNote: workspace.layout.note };
     });
     const view = await viewQuota(engine, caller.projects(), caller.task, model);
     const tokensPerCall = work.inputTokens / Math.max(1, work.calls);

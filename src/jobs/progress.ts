@@ -26,6 +26,8 @@ export type Progress =
 export interface JobSummary extends Counts {
   /** Absent when the job reached its end. */
   readonly stop?: Stop;
+  /** Says what became of a last row that looks like totals. */
+  readonly inputNote?: string;
   /** Rows that were already finished when this run began. */
   readonly resumed: number;
   /** These three are of this run alone. Calls that Google refused are not counted. */

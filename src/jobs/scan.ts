@@ -10,10 +10,11 @@ import type { Recipe } from './recipe.ts';
 import type { Attachment } from './row.ts';
 import { causeOf } from './words.ts';
 
-/** What a CSV output copies from the input. */
+/** What was found of the input as a whole. A CSV output copies its columns and separator. */
 export interface Layout {
   readonly columns: readonly string[];
   readonly separator?: string;
+  readonly note?: string;
 }
 
 const BATCH_ROWS = 500;
@@ -56,7 +57,7 @@ export class Scan {
     await this.#readRows(table, maxRows, onRead);
     this.#flush();
     this.#check();
-    return { columns: [...this.#columns], separator: table.separator };
+    return { columns: [...this.#columns], separator: table.separator, note: table.note?.() };
   }
 
   async #readRows({ rows }: Table, maxRows: number, onRead: (rows: number) => void): Promise<void> {

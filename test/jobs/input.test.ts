@@ -66,6 +66,33 @@ test.each([
   expect([bench.calls, bench.files()]).toEqual([[], [name]]);
 });
 
+test.each([
+  ['a.csv', 'title,n\na,1\nb,2\nTotal,3\n,\n'],
+  ['a.csv', 'id,title,n,mean\n1,a,0.1,5\n2,b,0.2,7\n,GRAND TOTAL:,0.3,6'],
+  ['a.csv', 'id,title,n\n1,a,"$1,200.50"\n2,b,-$200\nTotal,,"$1,000.50"'],
+  ['a.csv', 'title;n\na;1.200,5 €\nb;900 €\nSumme;2 100,50 €'],
+  ['a.xlsx', workbook({ Data: ['title n', 'a 1', 'b 2', '合計 3'].map((row) => row.split(' ')) })],
+])('totals at the foot of %s are left out, and every run says so (%#)', async (name, content) => {
+  const bench = await setUp();
+  const input = bench.write(name, content);
+  for (const way of ['preview', 'run', 'run'])
+    expect(await bench[way](input)).toMatchObject({ total: 2, inputNote: expect.stringMatching(/last row.*left out/) });
+  expect([bench.texts(), bench.calls.length]).toEqual([['Re: a', 'Re: b'], 2]);
+});
+
+test.each([
+  ['Shell,5\nBP,4\nTotal,7', /"Total", is taken as data/],
+  ['Shell,0\nBP,0\nTotal,0', /taken as data/],
+  ['Shell,5\nTotal,5', /taken as data/],
+  ['Shell,1\nBP,2\nTotal,3,France', /^$/],
+  ['Shell,1\nBP,2\nTotal Recall,3', /^$/],
+  ['Shell,1\nBP,2\nTotal,3\nEni,6', /^$/],
+])('a row that only resembles totals is run: %j', async (rows, note) => {
+  const bench = await setUp();
+  const { ok, inputNote = '' } = await bench.run(bench.write('a.csv', `title,n,land\n${rows}`));
+  expect([ok, inputNote]).toEqual([rows.split('\n').length, expect.stringMatching(note)]);
+});
+
 test('--encoding and --sheet say how to read a file', async () => {
   const bench = await setUp();
   await bench.run(bench.write('a.csv', Buffer.from('title\n\x80 caf\xe9', 'latin1')), { encoding: 'windows-1252' });

@@ -1,6 +1,8 @@
 import type { JsonObject } from '../../gemini/json.ts';
 import { quoted } from '../words.ts';
 
+export type Cells = readonly unknown[];
+
 /** `Image URL`, `image_url` and `imageUrl` are one name. */
 export function looseName(name: string): string {
   return name

@@ -20,7 +20,7 @@ export async function readDelimited(path: string, needed: readonly string[], enc
       return { ...findHeader(data, needed), separator };
     }),
   );
-  return tableOf(path, readRecords(path, header.separator, encoding), header, needed, header.separator);
+  return tableOf(path, () => readRecords(path, header.separator, encoding), header, needed, header.separator);
 }
 
 /** Broken quoting stops the job: it can join any number of rows into one. */

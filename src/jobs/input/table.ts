@@ -1,6 +1,7 @@
 import type { JsonObject } from '../../gemini/json.ts';
 import { quoted } from '../words.ts';
-import { absentFrom, cellText, distinctNames, MissingColumns } from './columns.ts';
+import { absentFrom, type Cells, cellText, distinctNames, MissingColumns } from './columns.ts';
+import { judgeFooter } from './totals.ts';
 
 export interface InputRow {
   readonly input: JsonObject;
@@ -16,9 +17,9 @@ export interface Table {
   /** Absent where each row names its own. */
   readonly columns?: readonly string[];
   readonly separator?: string;
+  /** What the user should know of how the rows were read, once they all have been. */
+  note?(): string | undefined;
 }
-
-export type Cells = readonly unknown[];
 
 interface Header {
   readonly index: number;
@@ -45,10 +46,10 @@ export function bestHeader<T extends Header>(headers: readonly T[]): T {
   return headers.toSorted((a, b) => a.missing.length - b.missing.length || b.names.length - a.names.length)[0] as T;
 }
 
-/** Turns the records below a header into rows, leaving out empty ones and repeats of the header. */
+/** Turns the records below a header into rows, leaving out empty ones, repeats of the header, and totals at the foot. */
 export function tableOf(
   name: string,
-  records: Batches<Cells>,
+  readRecords: () => Batches<Cells>,
   header: Header,
   needed: readonly string[],
   separator?: string,
@@ -61,14 +62,29 @@ export function tableOf(
   const repeatsHeader = (cells: Cells): boolean =>
     names.length > 1 && names.every((each, index) => cellText(cells[index]).trim() === each);
 
-  async function* rows(): AsyncGenerator<InputRow[]> {
+  const toRow = (cells: Cells): InputRow =>
+    rowOf(header.isSpaced ? cells.map(unspaced) : cells, columns, names, separator);
+  let note: string | undefined;
+
+  async function* data(): AsyncGenerator<Cells[]> {
     let seen = 0;
-    for await (const batch of records) {
-      const data = batch.filter((cells) => seen++ > header.index && widthOf(cells) > 0 && !repeatsHeader(cells));
-      yield data.map((cells) => rowOf(header.isSpaced ? cells.map(unspaced) : cells, columns, names, separator));
-    }
+    for await (const batch of readRecords())
+      yield batch.filter((cells) => seen++ > header.index && widthOf(cells) > 0 && !repeatsHeader(cells));
   }
-  return { rows: rows(), columns: columns.filter((_, index) => names[index]), separator };
+
+  async function* rows(): AsyncGenerator<InputRow[]> {
+    let last: Cells | undefined;
+    for await (const batch of data()) {
+      if (last) batch.unshift(last);
+      last = batch.pop();
+      yield batch.map(toRow);
+    }
+    if (!last) return;
+    const footer = await judgeFooter(last, data());
+    note = footer?.note;
+    if (!footer || footer.isData) yield [toRow(last)];
+  }
+  return { rows: rows(), columns: columns.filter((_, index) => names[index]), separator, note: () => note };
 }
 
 function rowOf(cells: Cells, columns: readonly string[], names: readonly string[], separator?: string): InputRow {

@@ -1,7 +1,7 @@
 import readExcelFile from 'read-excel-file/node';
 import { causeOf, quoted } from '../words.ts';
-import { looseName } from './columns.ts';
-import { bestHeader, type Cells, findHeader, type Table, tableOf } from './table.ts';
+import { type Cells, looseName } from './columns.ts';
+import { bestHeader, findHeader, type Table, tableOf } from './table.ts';
 
 const BATCH_ROWS = 1000;
 /** Excel shows this many, and stores binary noise beyond them. */
@@ -23,7 +23,7 @@ export async function readWorkbook(path: string, needed: readonly string[], shee
     throw new Error(`${path} has the job's columns on the sheets ${quoted(fitting)}. Choose one with --sheet.`);
   }
   const header = bestHeader(headers);
-  return tableOf(`Sheet ${quoted([header.sheet])} of ${path}`, inBatches(header.data), header, needed);
+  return tableOf(`Sheet ${quoted([header.sheet])} of ${path}`, () => inBatches(header.data), header, needed);
 }
 
 function* inBatches(records: readonly Cells[]): Generator<Cells[]> {
