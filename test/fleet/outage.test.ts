@@ -25,10 +25,7 @@ function instanceOn(store, finish, { limits = { rpm: 40 }, skewMs = 0 } = {}) {
   const instance = { engine, link, clock: opened.clock, ledger: opened.ledger, sent: 0, events: [] };
   for (const type of ['store-unavailable', 'store-restored']) engine.events.on(type, () => instance.events.push(type));
   const call = (cost = {}) => run(engine, { model: 'gemini-test', ...cost }, () => ++instance.sent);
-  finish(async () => {
-    engine.quota.stopAdmitting();
-    await Promise.all([link.close(), opened.ledger.close()]);
-  });
+  finish(() => Promise.all([engine.close(0), opened.ledger.close()]));
   return Object.assign(instance, {
     call,
     burst: (count) => Array.from({ length: count }, () => call().catch((error) => error)),
@@ -187,6 +184,26 @@ describeWithRedis('a fleet on Redis', () => {
     await redis.call(...cure);
     await expect.poll(() => one.events, SOON).toEqual(['store-unavailable', 'store-restored']);
     expect([one.sent, (await one.engine.quota.status()).pools[0].counters.rpd.used]).toEqual([5, 5]);
+  });
+
+  it.concurrent('reports what it used alone if Redis returns as it closes, and closes all the same if not', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const redis = await redisFor(onTestFinished);
+    const relays = await Promise.all([1, 2].map(() => relayTo(redis.port, onTestFinished)));
+    const start = (url) => instanceOn(url, onTestFinished, { limits: { rpd: 40 } });
+    const both = relays.map(({ url }) => start(url));
+    await Promise.all(both.map((each) => each.call()));
+    await settled(redis, expect);
+    for (const relay of relays) relay.isCut = true;
+    await Promise.all([...both[0].burst(5), ...both[1].burst(3)]);
+
+    const closing = Promise.all(both.map(({ engine }) => engine.close(0)));
+    await sleep(1000);
+    relays[0].isCut = false;
+    await closing;
+    expect((await start(redis.url).engine.quota.status()).pools[0].counters.rpd.used).toBe(2 + 5);
   });
 
   it.concurrent('rests the ledger while Redis is frozen, so that a program can end', async ({

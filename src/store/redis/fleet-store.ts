@@ -5,6 +5,8 @@ import { Session } from './session.ts';
 import { Share } from './share.ts';
 
 const RETRY_MS = 400;
+/** Long enough for a restart of Redis, and short beside the time that a host gives a process to end. */
+const LEAVING_MS = 5000;
 const MAX_MISTIMED_IN_A_ROW = 3;
 /** A smaller correction of the clock is within the guard of every window. */
 const MIN_CLOCK_STEP_MS = 100;
@@ -48,9 +50,25 @@ export class FleetStore implements Store {
     const hasJoined = this.#phase === 'joined';
     this.#phase = 'closed';
     this.#timer?.cancel();
-    // The outage has been reported, and there is no later chance to tell Redis what was used.
-    if (hasJoined) await this.#inTurn(() => this.#report(true)).catch(() => {});
+    if (hasJoined) await this.#inTurn(() => this.#leave());
     await this.#server.close();
+  }
+
+  /** There is no later chance to tell Redis what was used, so a short outage is waited out. */
+  async #leave(): Promise<void> {
+    const giveUpAtMs = this.clock.now() + LEAVING_MS;
+    do {
+      try {
+        return await this.#report(true);
+      } catch {
+        if (!this.#session.hasUnreportedUse) return;
+        await this.#sleep(RETRY_MS);
+      }
+    } while (this.clock.now() < giveUpAtMs);
+  }
+
+  #sleep(delayMs: number): Promise<void> {
+    return new Promise((resolve) => this.clock.after(delayMs, resolve));
   }
 
   async #ask(exchange: Exchange): Promise<ExchangeResult> {
@@ -72,8 +90,7 @@ export class FleetStore implements Store {
     this.#mistimedCount = reply.status === 'mistimed' ? this.#mistimedCount + 1 : 0;
     if (reply.status === 'done') return reply.result;
     if (this.#mistimedCount >= MAX_MISTIMED_IN_A_ROW) this.#goAway(this.#session.tooSlow(), exchange.nowMs);
-    if (reply.status === 'quiet')
-      await new Promise<void>((resolve) => this.clock.after(reply.untilMs - reply.serverMs, resolve));
+    if (reply.status === 'quiet') await this.#sleep(reply.untilMs - reply.serverMs);
     throw this.#replan();
   }
 

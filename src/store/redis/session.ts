@@ -31,6 +31,10 @@ export class Session {
     this.clock = new ServerClock(localClock);
   }
 
+  get hasUnreportedUse(): boolean {
+    return !this.journal.isEmpty || Boolean(this.#inDoubt?.adjustments.length);
+  }
+
   /** Takes the journal along. If this throws, the exchange is in doubt; if it is not done, nothing was applied. */
   async send(exchange: Exchange, envelope: Envelope): Promise<Reply> {
     const reported = this.journal.drain();
