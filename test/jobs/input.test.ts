@@ -33,6 +33,7 @@ test.each([
   ['semicolons.csv', 'sep=;\nid;title\n1;Café, <b> & "x"\n2;東京\n'],
   ['titled.csv', `Title\nExported, by hand, today\n,\n${CLEAN.replace('id,title', ' ID , Title ')},\n\n`],
   ['joined.csv', CLEAN.replace('\n2', '\nid,title\n2')],
+  ['fenced.csv', `\`\`\`csv\n${CLEAN}\`\`\`\n`],
   ['typed.csv', 'id; title\n1; Café, <b> & "x"\n2; 東京'],
   ['list.txt', 'title\nCafé, <b> & "x"\n東京'],
   ['tabs.tsv', 'id\ttitle\t\n1\tCafé, <b> & "x"\t\n2\t東京\n'],

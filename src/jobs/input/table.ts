@@ -67,9 +67,13 @@ export function tableOf(
   let note: string | undefined;
 
   async function* data(): AsyncGenerator<Cells[]> {
-    let seen = 0;
-    for await (const batch of readRecords())
-      yield batch.filter((cells) => seen++ > header.index && widthOf(cells) > 0 && !repeatsHeader(cells));
+    let [seen, isFenced] = [0, false];
+    const isData = (cells: Cells): boolean => {
+      if (seen++ > header.index) return widthOf(cells) > 0 && !repeatsHeader(cells) && !(isFenced && isFence(cells));
+      isFenced ||= isFence(cells);
+      return false;
+    };
+    for await (const batch of readRecords()) yield batch.filter(isData);
   }
 
   async function* rows(): AsyncGenerator<InputRow[]> {
@@ -99,6 +103,11 @@ function rowOf(cells: Cells, columns: readonly string[], names: readonly string[
   if (!separator || width <= columns.length) return { input };
   const problem = `The row has ${width} cells and the header has ${columns.length}. Put quotes around a cell that holds ${quoted([separator])}.`;
   return { input, problem };
+}
+
+/** A table that was copied from a chat stands between two of these. */
+function isFence(cells: Cells): boolean {
+  return /^```\w*$/.test(cells.join());
 }
 
 function unspaced(cell: unknown): unknown {
