@@ -27,7 +27,7 @@ export function progressText(progress: Progress): string {
     .join(', ');
 }
 
-export function summaryText(summary: JobSummary, out: string): string {
+export function summaryText(summary: JobSummary, { out, cancelBatches }: JobOptions): string {
   const { stop, total, pending, failed, resumed, calls, tokens, elapsedMs, failures, batches, batchesUnderWay } =
     summary;
   const work = [batches > 0 && batchesText(batches), (calls > 0 || batches === 0) && counted(calls, 'call')];
@@ -47,7 +47,7 @@ export function summaryText(summary: JobSummary, out: string): string {
     ...batchesUnderWay.map(({ name, rows }) => `  Under way at Google: ${name}, with ${counted(rows, 'row')}`),
     batchesUnderWay.length > 0 &&
       'Google bills these even if nobody collects them. To stop them, add --cancel-batches.',
-    stop && stop.reason !== 'max-cost' && 'The same command goes on from here.',
+    stop && stop.reason !== 'max-cost' && !cancelBatches && 'The same command goes on from here.',
     failed > 0 && 'Add --retry-failed to run the failed rows again.',
   ]
     .filter((line) => typeof line === 'string')

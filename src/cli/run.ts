@@ -56,7 +56,7 @@ async function run(http: HttpGovernor, options: JobOptions): Promise<number> {
       onNotice: display.notice,
     };
     const summary = await runJobOn(http, { ...options, ...watched }).finally(display.close);
-    console.error(summaryText(summary, options.out));
+    console.error(summaryText(summary, options));
     if (summary.stop) return EXIT_CODES[summary.stop.reason];
     return summary.failed > 0 ? EXIT_CODES.failed : 0;
   } catch (error) {

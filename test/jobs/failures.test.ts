@@ -1,5 +1,5 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { startEmulator } from '../../src/emulator/server.ts';
+import { expect, test, vi } from 'vitest';
+import { emulatorFor } from '../support/servers.ts';
 import { answer, BLOCKED, failure, setUp, titles } from './support.ts';
 
 const SCHEMA = { type: 'object', properties: { n: { type: 'integer' } }, required: ['n'] };
@@ -7,10 +7,9 @@ const packAnswer = (packed, value) =>
   answer(JSON.stringify(Object.fromEntries(packed.map((row) => [row.id, value(row)]))));
 
 async function withEmulator(options) {
-  const [bench, emulator] = [await setUp(), await startEmulator(options)];
-  onTestFinished(() => emulator.close());
-  bench.config.projects.main.baseUrl = emulator.url;
-  return { bench, emulator };
+  const bench = await setUp();
+  bench.config.projects.main.baseUrl = (await emulatorFor(options)).url;
+  return bench;
 }
 
 test('each kind of bad answer has its own number of tries, and --retry-failed redoes only the failed', async () => {
@@ -77,7 +76,7 @@ test('a call that is lost again and again still gets its answer', async () => {
 });
 
 test('a spent day is slept through with the output written, or ends the job if it may not wait', async () => {
-  const { bench } = await withEmulator({ limits: { rpd: 5 } });
+  const bench = await withEmulator({ limits: { rpd: 5 } });
   const [notices, stop] = [[], new AbortController()];
   const running = bench.run(titles(20), { onNotice: (notice) => notices.push(notice), signal: stop.signal });
   await vi.waitFor(() => expect(bench.results()).toHaveLength(5), 20_000);
@@ -92,7 +91,7 @@ test('a spent day is slept through with the output written, or ends the job if i
 });
 
 test('300 rows fit in a day of 20 requests when packed', async () => {
-  const { bench } = await withEmulator({ limits: { rpd: 20 } });
+  const bench = await withEmulator({ limits: { rpd: 20 } });
   const schema = {
     type: 'object',
     properties: { a: { $ref: '#/definitions/n' }, b: { $ref: '#/properties/a' } },

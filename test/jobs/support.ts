@@ -1,16 +1,15 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { tmpdir } from 'node:os';
+import { mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 import { previewJob, runJob } from '../../src/jobs.ts';
+import { CLI } from '../support/command.ts';
+import { scratchFolder } from '../support/scratch.ts';
+import { upstreamOf } from '../support/servers.ts';
 
 export const MODEL = 'gemini-3.5-flash';
-const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
 export const titles = (count) => Array.from({ length: count }, (_, index) => ({ title: `t${index + 1}` }));
 
@@ -24,9 +23,9 @@ export const BLOCKED = { promptFeedback: { blockReason: 'SAFETY' }, usageMetadat
 
 /** A folder, and a Gemini that answers "Re: PROMPT" unless `reply` gives something else for the call. */
 export async function setUp(reply = (_call) => undefined) {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'quotaline-test-')));
+  const folder = realpathSync(scratchFolder());
   const calls = [];
-  const server = createServer(async (request, response) => {
+  const url = await upstreamOf(async (request, response) => {
     const body = await json(request).catch(() => undefined);
     if (!body) return;
     const texts = body.contents[0].parts.flatMap(({ text }) => text ?? []);
@@ -39,12 +38,7 @@ export async function setUp(reply = (_call) => undefined) {
     const result = (await reply(call)) ?? answer(echo);
     if (!response.destroyed) response.writeHead(result.error?.code ?? 200).end(JSON.stringify(result));
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => {
-    server.close().closeAllConnections();
-    rmSync(folder, { recursive: true, force: true });
-  });
-  return new Bench(folder, calls, `http://127.0.0.1:${server.address().port}`);
+  return new Bench(folder, calls, url);
 }
 
 class Bench {
@@ -90,7 +84,7 @@ class Bench {
 
   /** Runs the built command with only a key in its environment. `prefix` is a shell command to run first. */
   command(flags, prefix = ':') {
-    const args = [MAIN, 'run', '--model', MODEL, '--upstream', this.url, ...flags];
+    const args = [CLI, 'run', '--model', MODEL, '--upstream', this.url, ...flags];
     const home = this.path('home');
     const child = spawn('sh', ['-c', `${prefix}; exec "$0" "$@"`, process.execPath, ...args], {
       cwd: this.folder,

@@ -3,7 +3,7 @@ import type { BatchStatus } from '../../gemini/batch.ts';
 import { MINUTE_MS, SECOND_MS } from '../../quota/clock.ts';
 import type { Lane, Report } from '../lane.ts';
 import type { PendingRow } from '../row.ts';
-import { causeOf } from '../words.ts';
+import { causeOf, unsigned } from '../words.ts';
 import { CallFailed, isMissing } from './api.ts';
 import { book } from './books.ts';
 import { resolveDoubt } from './create.ts';
@@ -152,8 +152,8 @@ export class BatchLane implements Lane {
 
   #halt(error: Error): void {
     const { stop, spoolPath } = this.#parts;
-    const message = 'syscall' in error ? `Cannot use ${spoolPath}: ${causeOf(error)}.` : error.message;
-    stop({ reason: 'halted', message: message.replace(/^Quotaline: /, '') });
+    const message = 'syscall' in error ? `Cannot use ${spoolPath}: ${causeOf(error)}.` : unsigned(error);
+    stop({ reason: 'halted', message });
   }
 }
 

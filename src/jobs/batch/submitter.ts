@@ -8,6 +8,7 @@ import { UsageGuesser } from '../cost.ts';
 import type { Report } from '../lane.ts';
 import { viewQuota } from '../quota-view.ts';
 import type { PendingRow } from '../row.ts';
+import { unsigned } from '../words.ts';
 import { CallFailed } from './api.ts';
 import { create } from './create.ts';
 import { type Cut, cutBatch } from './cut.ts';
@@ -146,8 +147,7 @@ export class Submitter {
     } else if (shortage === 'storage' || (error as QuotalineError).reason === 'too-large') {
       throw error;
     } else {
-      const cause = error.message.replace(/^Quotaline: /, '');
-      this.obstacle = `There is no room for a batch of ${formatUsd(draft.likelyUsd)}. ${cause}`;
+      this.obstacle = `There is no room for a batch of ${formatUsd(draft.likelyUsd)}. ${unsigned(error)}`;
       this.#waitFor(MINUTE_MS);
     }
   }

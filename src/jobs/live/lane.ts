@@ -13,6 +13,7 @@ import { packsOf, requestFor } from '../packing.ts';
 import type { Purse } from '../purse.ts';
 import type { Recipe } from '../recipe.ts';
 import { type Attempt, addTokens, NO_TOKENS, type PendingRow } from '../row.ts';
+import { unsigned } from '../words.ts';
 import type { Window } from './window.ts';
 
 export interface LiveParts {
@@ -88,13 +89,12 @@ export class LiveLane implements Lane {
       if (failsEveryRow(failure, request)) this.#halt(`Google said (${failure.kind}): ${failure.message}`);
       else if (!(isPassing && stopping.aborted)) return judgeFailure(`${status}: ${failure.message}`, isPassing, rows);
     } catch (error) {
-      const { message } = error as Error;
       if (error instanceof RowProblem || (error instanceof QuotalineError && error.reason === 'too-large')) {
         // A long run of such rows must not keep signals and the journal waiting.
         await nextTurn();
-        return judgeFailure(message, false, rows);
+        return judgeFailure(error.message, false, rows);
       }
-      this.#halt(message.replace(/^Quotaline: /, ''));
+      this.#halt(unsigned(error as Error));
     }
     return undefined;
   }
