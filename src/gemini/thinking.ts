@@ -2,6 +2,7 @@ import { asNumber, asString, type JsonObject } from './json.ts';
 
 const LEVEL = /(?:none|minimal|low|medium|high)$/;
 const HIGH_BUDGET_TOKENS = 16_384;
+const MEMORY_REPLIES = 100;
 
 /** The level that a `thinkingConfig` asks for, in lower case. A budget between the two ends is no level. */
 export function thinkingLevelOf(config: JsonObject): string | undefined {
@@ -12,8 +13,18 @@ export function thinkingLevelOf(config: JsonObject): string | undefined {
   return (asNumber(budget) ?? 0) >= HIGH_BUDGET_TOKENS ? 'high' : undefined;
 }
 
-/** Stands in for thinking that a reply does not report. Models think unless told not to, and a budget must not miss that. */
-export function assumedThinkingTokens(level: string | undefined): number {
-  if (level === 'none' || level === 'minimal') return 0;
-  return level === 'high' ? 4000 : 1000;
+/** How much one kind of call thinks, which stands in for the thinking of a reply that reports no usage. */
+export class ThinkingHistory {
+  meanTokens: number;
+  /** The first guess counts as a reply, so that one easy question does not make thinking look free. */
+  #replies = 1;
+
+  /** Models think unless told not to, and a budget must not miss that. */
+  constructor(level: string | undefined) {
+    this.meanTokens = level === 'none' || level === 'minimal' ? 0 : level === 'high' ? 4000 : 1000;
+  }
+
+  add(tokens: number): void {
+    this.meanTokens += (tokens - this.meanTokens) / Math.min(++this.#replies, MEMORY_REPLIES);
+  }
 }

@@ -1,5 +1,6 @@
 import type { ReplyFacts } from '../gemini/reply.ts';
 import type { CallFacts, Route } from '../gemini/routes/route.ts';
+import { ThinkingHistory } from '../gemini/thinking.ts';
 import { TokenEstimator } from '../gemini/token-estimator.ts';
 import type { Project } from '../quota/project.ts';
 import { RecentlyUsed } from '../quota/recently-used.ts';
@@ -31,6 +32,7 @@ export class HttpGovernor {
   readonly #caching: Caching;
   readonly #modelChoice: ModelChoice;
   readonly #estimators = new RecentlyUsed<TokenEstimator>();
+  readonly #thinking = new RecentlyUsed<ThinkingHistory>();
 
   constructor(engine: Engine, transport: Transport, authorizer?: Authorizer) {
     this.engine = engine;
@@ -66,10 +68,18 @@ export class HttpGovernor {
       resend: route.streamsBody && request.body ? 'never' : facts.creates ? 'if-refused' : 'freely',
       estimate: estimateOf(call, facts, estimator, namedBytes),
     };
-    const onReply = ({ usage }: ReplyFacts): void => {
-      if (usage?.inputTokens && facts.group === 'inference') estimator.learn(facts.size, usage.inputTokens);
+    const kind = `${facts.model} ${call.task.name} ${facts.thinkingLevel}`;
+    const thinking = this.#thinking.obtain(
+      kind,
+      this.engine.clock.now(),
+      () => new ThinkingHistory(facts.thinkingLevel),
+    );
+    const onReply = ({ usage, failure }: ReplyFacts): void => {
+      if (!usage?.inputTokens || facts.group !== 'inference') return;
+      estimator.learn(facts.size, usage.inputTokens);
+      if (!failure) thinking.add(usage.thinkingTokens);
     };
-    const errand = { call, request, facts, onReply };
+    const errand = { call, request, facts, thinking, onReply };
     const courier: Courier<Result, Reply> = {
       send: (permit) => this.sender.send(amendErrand?.(errand, permit) ?? errand, permit),
       deliver: (result, retryAfterMs) =>

@@ -5,6 +5,7 @@ import { headerValue } from '../gemini/header-map.ts';
 import type { ReplyFacts } from '../gemini/reply.ts';
 import { uploadName } from '../gemini/resource-name.ts';
 import type { CallFacts } from '../gemini/routes/route.ts';
+import type { ThinkingHistory } from '../gemini/thinking.ts';
 import { defaultFirstEventMs, defaultTimeoutMs } from '../gemini/timeouts.ts';
 import type { Permit } from '../quota/permit.ts';
 import { type Addressing, type Authorizer, address, SignInError, uploadPass } from './addressing.ts';
@@ -21,6 +22,7 @@ export interface Errand {
   readonly call: Call;
   readonly request: Omit<Outgoing, 'baseUrl'>;
   readonly facts: CallFacts;
+  readonly thinking: ThinkingHistory;
   /** Told what each reply showed. */
   readonly onReply: (facts: ReplyFacts) => void;
 }
@@ -46,7 +48,7 @@ export class Sender {
     if ('result' in addressing) return addressing;
     if (call.cancellation) throw call.cancellation.reason;
 
-    const observer = facts.observeStream();
+    const observer = facts.observeStream(errand.thinking.meanTokens);
     const timeoutMs = call.timeoutMs(facts.model ?? '', facts.lane);
     const attempt = await sendOnce(this.#transport, this.#engine.clock, {
       call,

@@ -151,6 +151,14 @@ describe('an OpenAI stream that reports no usage', () => {
     expect((await spentUsd()) / emulator.bill().totalUsd).toSatisfy((part) => part > 0.7 && part < 1.4);
   });
 
+  it.each([0, 8000])("learns from its task's other replies that the model thinks %i tokens", async (thinkingTokens) => {
+    const { emulator, gateway } = await stage({ outputTokens: 400, thinkingTokens });
+    const { post, spendings } = await gateway();
+    await inTurn(20, () => post(ask()));
+    await post(stream, { path: CHAT });
+    expect(spendings.at(-1).costUsd / (emulator.bill().totalUsd / 21)).toSatisfy((part) => part > 0.7 && part < 1.4);
+  });
+
   it('is stopped by a budget that its thinking has spent', async () => {
     const { emulator, gateway } = await stage({ thinkingTokens: 1000 });
     const { post } = await gateway({ budget: { dailyUsd: 0.05 } });

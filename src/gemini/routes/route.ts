@@ -74,8 +74,8 @@ export interface CallFacts {
   readonly references: readonly string[];
   /** Must not be sent again unless Google certainly refused it. */
   readonly creates: boolean;
-  /** A new one for each send. Undefined for a reply that is read whole. */
-  observeStream(): StreamObserver | undefined;
+  /** A new one for each send. Undefined for a reply that is read whole. `thinkingTokens` is for one with no usage. */
+  observeStream(thinkingTokens?: number): StreamObserver | undefined;
   /** Reads a whole 2xx reply. */
   readReply(body: Uint8Array, headers: HeaderMap): ReplyFacts;
 }

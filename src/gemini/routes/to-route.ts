@@ -8,7 +8,6 @@ import { replaceField } from '../replace-field.ts';
 import { readReply } from '../reply.ts';
 import { lastUserText, MalformedRequest, parseRequest, readPrompts } from '../request.ts';
 import { StreamReader } from '../stream-reader.ts';
-import { assumedThinkingTokens } from '../thinking.ts';
 import type { Asked, Reading, RouteKind } from './kind.ts';
 import type { CallFacts, EntryPoint, HeaderMap, ReplyFacts, Route, Scope, StreamObserver } from './route.ts';
 
@@ -50,7 +49,6 @@ function describe(kind: RouteKind, target: Target, body: Uint8Array, headers: He
     videoSeconds: reading.videoSeconds,
     isStored: reading.isStored,
     maxOutputTokens: request.maxOutputTokens,
-    thinkingTokens: assumedThinkingTokens(request.thinkingLevel),
   };
   const makesImages = kind.group === 'inference' && (request.asksForImages || isMediaModel(model ?? ''));
   return {
@@ -71,7 +69,7 @@ function describe(kind: RouteKind, target: Target, body: Uint8Array, headers: He
     promptText: () => lastUserText(asObject(readBody(kind, target, body).reading.prompts[0])),
     references: referencesOf(target, reading, request.references),
     creates: reading.creates ?? kind.creates === true,
-    observeStream: () => observe(kind, target, asked),
+    observeStream: (thinkingTokens) => observe(kind, target, asked, thinkingTokens),
     readReply: (reply, replyHeaders) => readWhole(kind, target, asked, reply, replyHeaders),
   };
 }
@@ -99,10 +97,16 @@ function referencesOf(
   return [...new Set([upload, subject, ...(references ?? []), ...inPrompts])].filter((name) => name !== undefined);
 }
 
-function observe({ reply }: RouteKind, { query }: Target, asked: Asked): StreamObserver | undefined {
+function observe(
+  { reply }: RouteKind,
+  { query }: Target,
+  asked: Asked,
+  thinkingTokens?: number,
+): StreamObserver | undefined {
   if (reply === 'unread') return UNREAD;
   if (typeof reply === 'function' || !(reply.streamsByPath || asked.streams)) return undefined;
-  return new StreamReader(asked.streams || ASKS_FOR_SSE.test(query) ? 'sse' : 'json-array', reply.tally(asked));
+  const framing = asked.streams || ASKS_FOR_SSE.test(query) ? 'sse' : 'json-array';
+  return new StreamReader(framing, reply.tally({ ...asked, thinkingTokens }));
 }
 
 function readWhole(

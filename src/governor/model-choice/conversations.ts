@@ -66,8 +66,8 @@ export class Conversations {
         note(signatureFinder()(body), reply.created);
         return reply;
       },
-      observeStream() {
-        const observer: StreamObserver | undefined = facts.observeStream();
+      observeStream(thinkingTokens) {
+        const observer: StreamObserver | undefined = facts.observeStream(thinkingTokens);
         if (!observer) return undefined;
         const [push, find] = [observer.push.bind(observer), signatureFinder()];
         observer.push = (chunk) => {
