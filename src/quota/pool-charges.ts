@@ -36,6 +36,8 @@ export function chargeRate(charges: Charges, application: Application, seat: Sea
   const givesWay = isOutranked && !isOwed(state.value, line.task.name, nowMs);
   const headroom = minuteHeadroom(state.value, nowMs);
   const keptPart = (givesWay ? headroom : 0) + owedToOthers(state.value, line.task.name, nowMs);
+  // A refused call is given back to the counters, but not to the pace.
+  const acceptedPart = 1 - seat.pool.refusalNoise.recentPart;
   for (const counter of MINUTE_COUNTERS) {
     if (counter === 'ipm' && !line.makesImages) continue;
     const limit = lessPart(limitToTry(seat, counter, nowMs), safetyMargin);
@@ -43,7 +45,7 @@ export function chargeRate(charges: Charges, application: Application, seat: Sea
     const label = { cause: counter, seat, keptForOthers: keptPart > 0 };
     charges.count(keys, counter, lessPart(ours, keptPart), label);
     // Every call adds to the pace's debt and only those that give way wait for it, so the sum of all is even.
-    const perMinute = lessPart(Math.min(limit, ours * NEIGHBOUR_PACE_SPEEDUP), headroom);
+    const perMinute = lessPart(Math.min(limit, ours * NEIGHBOUR_PACE_SPEEDUP), headroom) / acceptedPart;
     const slackMs = line.priority === 'background' ? PACE_SLACK_MS[counter] : NORMAL_BURST_MS;
     charges.spread(keys, counter, perMinute, givesWay ? slackMs : Infinity, label);
   }

@@ -1,8 +1,11 @@
-const MEMORY_SENDS = 200;
+const MEMORY_SENDS = 100;
+const RECENT_SENDS = 200;
 /** Clean sends that are assumed at the start, so that one refusal does not look like heavy noise. */
 const PRIOR_SENDS = 30;
 /** Noise that is no longer being measured fades, or it could hide a real limit for ever. */
-const FADE_SENDS = 3000;
+const FADE_SENDS = 10_000;
+/** It fades this fast once far fewer calls are being refused than it would explain. */
+const STALE_FADE_SENDS = 50;
 /** A cut that was not quite deep enough leaves a few refusals, which are not noise. */
 const STRAY_REFUSALS = 1;
 const TOLERATED_PART = 0.025;
@@ -18,6 +21,7 @@ export type Evidence = 'none' | 'mild' | 'dense';
  * nothing. So refusals at a rate known to be safe are measured as noise, and only an excess over it calls for a cut.
  */
 export class RefusalNoise {
+  #recentPart = 0;
   #safeSends = PRIOR_SENDS;
   #safeRefusals = 0;
   /** The running excess of refusals over what noise explains: a CUSUM. */
@@ -25,9 +29,16 @@ export class RefusalNoise {
   /** Since the excess was last zero. */
   #cluster = { sends: 0, refusals: 0, safeRefusals: 0 };
 
+  /** The part of recent sends that was refused, as noise or not, up to a half. */
+  get recentPart(): number {
+    return Math.min(0.5, this.#recentPart);
+  }
+
   noteSend(atSafeRate: boolean): void {
+    this.#recentPart *= 1 - 1 / RECENT_SENDS;
+    const isStale = this.#noisePart(this.#safeRefusals) > 1.5 * this.#recentPart + 0.005;
     const kept = 1 - 1 / (atSafeRate ? MEMORY_SENDS : FADE_SENDS);
-    this.#safeRefusals *= kept;
+    this.#safeRefusals *= isStale ? kept * (1 - 1 / STALE_FADE_SENDS) : kept;
     if (atSafeRate) this.#safeSends = this.#safeSends * kept + 1;
     const noise = this.#noisePart(this.#safeRefusals);
     this.#excess -= Math.max(TOLERATED_PART, noise + Math.min(noise, MAX_MARGIN));
@@ -42,13 +53,14 @@ export class RefusalNoise {
   weigh(atSafeRate: boolean, isProbing: boolean): Evidence {
     const cluster = this.#cluster;
     const noise = this.#noisePart(this.#safeRefusals - cluster.safeRefusals);
+    this.#recentPart += 1 / RECENT_SENDS;
     cluster.refusals++;
     if (atSafeRate) {
       cluster.safeRefusals++;
       this.#safeRefusals++;
     }
     // While the rate is being raised on purpose, a refusal is the expected answer.
-    const threshold = isProbing && noise < 0.008 ? 1 : Math.min(8, 2.5 + 50 * noise);
+    const threshold = isProbing && noise < 0.008 ? 1 : Math.min(8, 2.5 + 120 * noise);
     if (++this.#excess < threshold) return 'none';
     const isDense = cluster.refusals > 2 && cluster.refusals > (DENSE_PART + noise) * (cluster.sends + 1);
     if (isDense) this.#safeRefusals = Math.max(0, this.#safeRefusals - cluster.safeRefusals);

@@ -182,7 +182,7 @@ describe('what is not ours alone', () => {
     expect((await world.status()).pools[0].counters.rpm.limit).toBeUndefined();
   });
 
-  it.each([0.03, 0.1])('is not strangled by bare 429s that strike %d of calls at any rate', async (part) => {
+  it.each([0.03, 0.1, 0.2])('is not strangled by bare 429s that strike %d of calls at any rate', async (part) => {
     // One run's figure turns on when its few false cuts fall, so several are averaged.
     const seeds = [1, 2, 3, 4];
     let answers = 0;
@@ -192,7 +192,7 @@ describe('what is not ours alone', () => {
       await world.advance(10 * MINUTE);
       answers += world.answered(3, 10).length;
     }
-    expect(answers / seeds.length / 2100).toBeGreaterThan(0.8);
+    expect(answers / seeds.length / 2100).toBeGreaterThan(0.87);
   });
 
   it('keeps a high rate when one call in a hundred gets such a 429', async () => {
