@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { type ClientConfig, type Config, lendsCredentials } from '../config/config.ts';
 import type { HeaderMap } from '../gemini/header-map.ts';
 import { headerValue } from '../gemini/header-map.ts';
-import { uploadPass } from '../governor/addressing.ts';
 import { badRequest, forbidden, QuotalineError } from '../governor/error.ts';
 import { type Addressed, credentialOf, withoutCredentials } from '../governor/headers.ts';
+import { uploadPass } from './upload-url.ts';
 
 const LOOPBACK_ADDRESS = /^(::1|(::ffff:)?127\.\d+\.\d+\.\d+)$/;
 const LOOPBACK_HOST_HEADER = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])(:\d+)?$/i;

@@ -10,6 +10,7 @@ import type { ObservedGovernor } from '../telemetry/observed-governor.ts';
 import { Access, type Need } from './access.ts';
 import { readBody, writeReply } from './bodies.ts';
 import { OwnRoutes } from './own-routes.ts';
+import { withOwnUploadUrl } from './upload-url.ts';
 
 /** Google's paths all begin with an API version, so no other path is worth a credential. */
 const GOOGLE_PATH = /^\/((upload|download)\/)?v\d/;
@@ -51,7 +52,7 @@ export class Handler {
       reply = errorReply(error instanceof QuotalineError ? error : this.#fault(error), route);
     }
     if (this.draining) response.setHeader('connection', 'close');
-    writeReply(response, withOwnUploadUrl(reply, request));
+    writeReply(response, reply);
   }
 
   /** Checks who is asking, and opens their call. */
@@ -85,7 +86,8 @@ export class Handler {
         ? request.iterator({ destroyOnReturn: false })
         : await readBody(request, call, this.#http.engine.clock);
     }
-    return this.#http.send(call, route, { path, method: request.method as string, headers, body });
+    const reply = await this.#http.send(call, route, { path, method: request.method as string, headers, body });
+    return withOwnUploadUrl(reply, request, this.#http.engine.config, call);
   }
 
   #fault(error: unknown): QuotalineError {
@@ -109,15 +111,4 @@ function tie(call: Call, response: ServerResponse): void {
   const { socket } = response.req;
   socket.setMaxListeners(0).once('close', end);
   response.once('socket', () => socket.off('close', end));
-}
-
-/** A resumable upload goes on at the address that Google gives. It must come back through us, for its credential. */
-function withOwnUploadUrl(reply: Reply, { headers }: IncomingMessage): Reply {
-  const url = reply.headers['x-goog-upload-url'];
-  if (typeof url !== 'string') return reply;
-  const origin = `${headers['x-forwarded-proto'] === 'https' ? 'https' : 'http'}://${headers.host}`;
-  return {
-    ...reply,
-    headers: { ...reply.headers, 'x-goog-upload-url': url.replace(/^.*?(?=\/upload\/)/, () => origin) },
-  };
 }

@@ -5,7 +5,6 @@ import type { Engine } from '../governor/engine.ts';
 import { QuotalineError } from '../governor/error.ts';
 import { readBudgets } from '../quota/budget-status.ts';
 import type { Permit } from '../quota/permit.ts';
-import { dayExpiryMs, minuteExpiryMs } from '../quota/windows.ts';
 
 /** Puts a turn's usage on the token counters and the budgets. Gives the reason to end the session, if there now is one. */
 export async function bookTurn(
@@ -19,7 +18,7 @@ export async function bookTurn(
   const costUsd = engine.pricer.costUsd(model, usage, lane);
   const priceGuessed = bill?.priceGuessed === true;
   engine.book(call, { project, model, route, lane, usage, costUsd, priceGuessed, savedUsd: 0 });
-  countTokens(engine, permit, usage.inputTokens);
+  permit.addTokens(usage.inputTokens);
 
   const { context } = engine.quota;
   const payers = context.accounts.payersFor(project, call.task, call.client);
@@ -36,15 +35,4 @@ export async function bookTurn(
   if (!spent) return undefined;
   const message = `the ${spent.period} budget of $${spent.limitUsd} (${spent.owner}) is spent. Wait for its reset, or raise it.`;
   return new QuotalineError(message, { reason: 'budget', status: 429 });
-}
-
-/** In every token counter that the opening was charged to, but in the minute and the day of the turn. */
-function countTokens({ quota, clock }: Engine, { claim, sentAtMs }: Permit, delta: number): void {
-  const nowMs = clock.now();
-  const daysSinceMs = dayExpiryMs(nowMs) - dayExpiryMs(sentAtMs);
-  for (const charge of claim.charges) {
-    if (charge.kind !== 'window' || charge.unit !== 'tokens') continue;
-    const expiresAtMs = charge.label.cause === 'tpm' ? minuteExpiryMs(nowMs) : charge.expiresAtMs + daysSinceMs;
-    quota.context.link.adjust({ key: charge.key, expiresAtMs, delta });
-  }
 }

@@ -5,7 +5,8 @@ const MODEL_NAME = /^(?:tunedmodels\/|endpoints\/)?\w[\w.@-]{0,127}$/;
 
 /** The one name of a model. A tuned model keeps its prefix, so it cannot pass for a base model. */
 export function normalizeModel(name: string): string {
-  return name.trim().toLowerCase().replace(MODEL_PREFIX, '');
+  const plain = name.trim().toLowerCase();
+  return plain.includes('/') ? plain.replace(MODEL_PREFIX, '') : plain;
 }
 
 /** The model that a body's field names. Undefined if no model could have that name. */

@@ -1,4 +1,4 @@
-import { asObject, decodeText, type JsonObject, parseJson } from './json.ts';
+import { asObject, decodeText, isObject, type JsonObject, parseJson } from './json.ts';
 import type { ReplyFacts } from './reply-facts.ts';
 import { ReplyTally } from './reply-tally.ts';
 import { NOT_JSON, type Tally } from './tally.ts';
@@ -19,7 +19,7 @@ export function readReply(body: Uint8Array, tally: Tally = new ReplyTally()): Re
 /** Reads whatever a user's function returned. A value of unknown shape has no facts. */
 export function readResult(value: unknown): ReplyFacts {
   try {
-    return readKnownResult(asObject(value));
+    return isObject(value) ? readKnownResult(value) : {};
   } catch {
     // A getter that throws must not cost the user a result that is already paid for.
     return {};

@@ -89,22 +89,22 @@ const CLIENT_FIELDS = {
   output: ['outputTokens', 'completionTokens', 'output_tokens', 'completion_tokens', 'total_output_tokens'],
   total: ['totalTokens', 'total_tokens'],
   cached: [
-    'inputTokenDetails.cacheReadTokens',
+    ['inputTokenDetails', 'cacheReadTokens'],
     'cachedInputTokens',
-    'input_token_details.cache_read',
-    'input_tokens_details.cached_tokens',
-    'prompt_tokens_details.cached_tokens',
+    ['input_token_details', 'cache_read'],
+    ['input_tokens_details', 'cached_tokens'],
+    ['prompt_tokens_details', 'cached_tokens'],
     'total_cached_tokens',
   ],
   thinking: [
-    'outputTokenDetails.reasoningTokens',
+    ['outputTokenDetails', 'reasoningTokens'],
     'reasoningTokens',
-    'output_token_details.reasoning',
-    'output_tokens_details.reasoning_tokens',
-    'completion_tokens_details.reasoning_tokens',
+    ['output_token_details', 'reasoning'],
+    ['output_tokens_details', 'reasoning_tokens'],
+    ['completion_tokens_details', 'reasoning_tokens'],
     'total_thought_tokens',
   ],
-};
+} as const;
 
 export function readClientUsage(value: unknown): Usage | undefined {
   const usage = asObject(value);
@@ -122,9 +122,9 @@ export function readClientUsage(value: unknown): Usage | undefined {
   };
 }
 
-function firstCount(usage: JsonObject, paths: readonly string[]): number | undefined {
+function firstCount(usage: JsonObject, paths: readonly (string | readonly [string, string])[]): number | undefined {
   for (const path of paths) {
-    const count = asCount(path.split('.').reduce<unknown>((value, key) => asObject(value)[key], usage));
+    const count = asCount(typeof path === 'string' ? usage[path] : asObject(usage[path[0]])[path[1]]);
     if (count !== undefined) return count;
   }
   return undefined;

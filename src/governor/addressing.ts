@@ -1,6 +1,3 @@
-import { hmac } from '@noble/hashes/hmac.js';
-import { sha256 } from '@noble/hashes/sha2.js';
-import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
 import type { CredentialConfig } from '../config/config.ts';
 import { withScope } from '../gemini/entry-points.ts';
 import type { HeaderMap } from '../gemini/header-map.ts';
@@ -50,13 +47,4 @@ export function address(
     request: { baseUrl, path: scopedPath, method: request.method, headers, body: request.body },
     secret: { text: credentialOf({ path, headers }) ?? '', isLent: lent !== undefined },
   };
-}
-
-/**
- * Google's upload URLs need no key, so some clients send none with an upload's bytes. This proof, in the URL, stands in
- * for a client's token for that one upload. Any gateway with the same config can check it.
- */
-export function uploadPass(clientToken: string, task: string, url: string): string {
-  const claim = JSON.stringify([task, url.slice(url.indexOf('/upload/'))]);
-  return bytesToHex(hmac(sha256, utf8ToBytes(clientToken), utf8ToBytes(claim)));
 }

@@ -3,7 +3,7 @@ import type { CallFacts, Route } from '../gemini/routes/route.ts';
 import { ThinkingHistory } from '../gemini/thinking.ts';
 import { TokenEstimator } from '../gemini/token-estimator.ts';
 import type { Project } from '../quota/project.ts';
-import { RecentlyUsed } from '../quota/recently-used.ts';
+import { RecentlyUsed, RecentlyUsedPairs } from '../quota/recently-used.ts';
 import type { Authorizer } from './addressing.ts';
 import { Caching } from './caching/caching.ts';
 import type { Call } from './call.ts';
@@ -32,7 +32,7 @@ export class HttpGovernor {
   readonly #caching: Caching;
   readonly #modelChoice: ModelChoice;
   readonly #estimators = new RecentlyUsed<TokenEstimator>();
-  readonly #thinking = new RecentlyUsed<ThinkingHistory>();
+  readonly #thinking = new RecentlyUsedPairs<ThinkingHistory>();
 
   constructor(engine: Engine, transport: Transport, authorizer?: Authorizer) {
     this.engine = engine;
@@ -60,7 +60,11 @@ export class HttpGovernor {
       call.checkAllowed(facts.model, facts.group === 'inference' || facts.lane === 'batch' ? facts.lane : undefined);
     const placing = only ? { projects: [only], namedBytes: 0 } : place(this.engine, call, route, facts, request);
     const { projects, namedBytes } = placing instanceof Promise ? await placing : placing;
-    const estimator = this.#estimators.obtain(facts.model ?? '', this.engine.clock.now(), () => new TokenEstimator());
+    const nowMs = this.engine.clock.now();
+    const { model = '', thinkingLevel } = facts;
+    const estimator = this.#estimators.obtain(model, nowMs, () => new TokenEstimator());
+    const kind = thinkingLevel ? `${call.task.name} ${thinkingLevel}` : call.task.name;
+    const thinking = this.#thinking.obtain(kind, model, nowMs, () => new ThinkingHistory(thinkingLevel));
     const intent: Intent = {
       route: route.name,
       entryPoint: route.entryPoint,
@@ -68,12 +72,6 @@ export class HttpGovernor {
       resend: route.streamsBody && request.body ? 'never' : facts.creates ? 'if-refused' : 'freely',
       estimate: estimateOf(call, facts, estimator, namedBytes),
     };
-    const kind = `${facts.model} ${call.task.name} ${facts.thinkingLevel}`;
-    const thinking = this.#thinking.obtain(
-      kind,
-      this.engine.clock.now(),
-      () => new ThinkingHistory(facts.thinkingLevel),
-    );
     const onReply = ({ usage, failure }: ReplyFacts): void => {
       if (!usage?.inputTokens || facts.group !== 'inference') return;
       estimator.learn(facts.size, usage.inputTokens);

@@ -1,6 +1,7 @@
+import { GUESSED_OUTPUT_TOKENS } from '../gemini/output-guess.ts';
+
 /** What Gemini's text models can give in one reply, thinking included. */
 const MODEL_MAX_OUTPUT_TOKENS = 65_536;
-const FIRST_GUESS_TOKENS = 200;
 const ENOUGH_SAMPLES = 10;
 const MEMORY_SAMPLES = 500;
 // Output sizes have long tails, so the reserve stands well clear of anything seen.
@@ -12,7 +13,7 @@ const LEAST_RESERVE_TOKENS = 4096;
 /** How long the answers to one task's calls of one model have been. */
 export class OutputHistory {
   #samples = 0;
-  #mean = FIRST_GUESS_TOKENS;
+  #mean = GUESSED_OUTPUT_TOKENS.text;
   #peak = 0;
 
   add(tokens: number): void {

@@ -1,6 +1,7 @@
 import { type Config, hasAnyBudget } from '../config/config.ts';
 import { forModel } from '../config/per-model.ts';
 import type { Lane } from '../gemini/lane.ts';
+import { GUESSED_OUTPUT_TOKENS } from '../gemini/output-guess.ts';
 import { costUsd, isMediaModel, type PriceList, type Rates } from '../gemini/prices.ts';
 import type { Usage } from '../gemini/usage.ts';
 import { MICRO_USD } from '../quota/account.ts';
@@ -9,7 +10,6 @@ import type { Bill } from '../quota/demand.ts';
 import { RecentlyUsedPairs } from '../quota/recently-used.ts';
 import { OutputHistory } from './output-history.ts';
 
-const TOKENS_PER_IMAGE = 1300;
 const NO_RATES: Rates = { input: 0, cached: 0, output: 0 };
 
 export interface Price {
@@ -138,7 +138,7 @@ export class Quote implements Bill {
   }
 
   #microUsd(inputTokens: number, textTokens: number): number {
-    const imageOutputTokens = this.#images * TOKENS_PER_IMAGE;
+    const imageOutputTokens = this.#images * GUESSED_OUTPUT_TOKENS.image;
     const outputTokens = Math.max(textTokens, imageOutputTokens);
     const usage = {
       inputTokens,

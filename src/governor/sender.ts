@@ -1,14 +1,12 @@
 import { needsToken } from '../config/config.ts';
 import { forModel } from '../config/per-model.ts';
 import type { Failure } from '../gemini/failure.ts';
-import { headerValue } from '../gemini/header-map.ts';
 import type { ReplyFacts } from '../gemini/reply.ts';
-import { uploadName } from '../gemini/resource-name.ts';
 import type { CallFacts } from '../gemini/routes/route.ts';
 import type { ThinkingHistory } from '../gemini/thinking.ts';
 import { defaultFirstEventMs, defaultTimeoutMs } from '../gemini/timeouts.ts';
 import type { Permit } from '../quota/permit.ts';
-import { type Addressing, type Authorizer, address, SignInError, uploadPass } from './addressing.ts';
+import { type Addressing, type Authorizer, address, SignInError } from './addressing.ts';
 import type { Call } from './call.ts';
 import type { Attempt, Engine } from './engine.ts';
 import { QuotalineError } from './error.ts';
@@ -70,20 +68,7 @@ export class Sender {
     this.dropRefusedToken(permit, attempt);
     const noting = noteResources(this.#engine, permit, attempt.facts ?? { created: observer?.created });
     if (noting) await noting;
-    return facts.group === 'uploads' ? this.#withUploadPass(attempt, call) : attempt;
-  }
-
-  #withUploadPass(attempt: Attempt<Result>, { client, task }: Call): Attempt<Result> {
-    const { result } = attempt;
-    const token = this.#engine.config.clients.find(({ name }) => name === client)?.token;
-    if (!token || result instanceof QuotalineError) return attempt;
-    const url = headerValue(result.headers, 'x-goog-upload-url');
-    if (!url || !uploadName(url)) return attempt;
-    const headers = {
-      ...result.headers,
-      'x-goog-upload-url': `${url}&quotaline_pass=${uploadPass(token, task.name, url)}`,
-    };
-    return { ...attempt, result: { ...result, headers } };
+    return attempt;
   }
 
   dropRefusedToken({ credential }: Permit, { facts }: Attempt<unknown>): void {

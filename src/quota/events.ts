@@ -80,7 +80,7 @@ export type GovernorEvent =
       readonly credential: string;
       readonly message: string;
     }
-  /** An alert has fired or cleared. Of the processes on a store, one gateway and one other are told. */
+  /** An alert has fired or cleared. Of the processes on a store, one gateway and one other are told, but all of a `store` alert. */
   | {
       readonly type: 'alert';
       readonly state: 'firing' | 'cleared';

@@ -68,7 +68,7 @@ export class Line {
   /** What stopped its first call in the last round. */
   obstacle: Obstacle | undefined;
   /** Whether a call with a deadline has joined since the line's prospects were last worked out. */
-  needsForecast = false;
+  needsProspects = false;
   /** When it last had to fall back on a reserve project. */
   onReserveAtMs = -Infinity;
   /** What other queues have been told of it. */
@@ -114,7 +114,7 @@ export class Line {
     this.likelyTokens += ticket.likelyTokens;
     if (ticket.deadlineMs === Infinity) return;
     this.deadlines.add(ticket);
-    this.needsForecast = true;
+    this.needsProspects = true;
   }
 
   remove(ticket: Ticket): void {

@@ -61,15 +61,15 @@ export function standAsideMs({ patient, arrivedAtMs, deadlineMs }: Demand, nowMs
  * Asks how much room the minute counters will have by the deadline of a blocked line's newest call. The function
  * that it gives then refuses, newest first, the calls that stand too far back to be served in time.
  */
-export function forecast(
+export function readProspects(
   routes: Routes,
   batch: Batch,
   nowMs: number,
 ): ((levels: readonly number[]) => void) | undefined {
   const { line } = routes;
   const deadlineMs = line.tail?.deadlineMs ?? Infinity;
-  if (!line.needsForecast || !line.obstacle) return undefined;
-  line.needsForecast = false;
+  if (!line.needsProspects || !line.obstacle) return undefined;
+  line.needsProspects = false;
   if (deadlineMs === Infinity || routes.obstacles.some(({ readyAtMs }) => readyAtMs < deadlineMs)) return undefined;
 
   const windows = 1 + Math.floor((deadlineMs - nowMs) / MINUTE_WINDOW_MS);

@@ -13,6 +13,7 @@ import { WINDOW_COUNTERS } from './pool-state.ts';
 import type { Seat } from './project.ts';
 import { isBelowPlateau } from './slowdown.ts';
 import { NO_AMOUNTS } from './store.ts';
+import { dayExpiryMs, minuteExpiryMs } from './windows.ts';
 
 const NO_COST = { costUsd: 0, savedUsd: 0 };
 
@@ -58,6 +59,18 @@ export class Permit implements Send {
   /** Google has taken the call, though its reply may go on for long. */
   accepted(): void {
     if (!this.#ended) concludeProbes(this.#context, this, 'passed');
+  }
+
+  /** For a session's later turns: counted wherever its opening was, but in the minute and the day of the turn. */
+  addTokens(delta: number): void {
+    const { clock, link } = this.#context;
+    const nowMs = clock.now();
+    const daysSinceMs = dayExpiryMs(nowMs) - dayExpiryMs(this.sentAtMs);
+    for (const charge of this.claim.charges) {
+      if (charge.kind !== 'window' || charge.unit !== 'tokens') continue;
+      const expiresAtMs = charge.label.cause === 'tpm' ? minuteExpiryMs(nowMs) : charge.expiresAtMs + daysSinceMs;
+      link.adjust({ key: charge.key, expiresAtMs, delta });
+    }
   }
 
   settle(facts: ReplyFacts): void {

@@ -8,7 +8,7 @@ import { FairOrder } from './fair-order.ts';
 import { Line, type Place, type Ticket } from './line.ts';
 import { postNotices } from './notices.ts';
 import type { Participant } from './participant.ts';
-import { forecast, refuseHopeless } from './patience.ts';
+import { readProspects, refuseHopeless } from './patience.ts';
 import { NOTICE_RENEWAL_MS } from './precedence.ts';
 import type { Project } from './project.ts';
 import { Round, type RoundOutcome } from './round.ts';
@@ -56,7 +56,7 @@ export class Queue implements Participant {
     line.add(ticket, place);
     // Behind a call that is waiting for something brief, or for its turn, nothing has changed.
     const waits = line.obstacle ? line.obstacle.lasting === 'brief' : line === this.#crowd.line && this.#timer;
-    if (line.head === ticket || line.needsForecast || !waits) this.wake();
+    if (line.head === ticket || line.needsProspects || !waits) this.wake();
   }
 
   wake(): void {
@@ -75,13 +75,13 @@ export class Queue implements Participant {
     const reach = this.#isInCrowd() ? Math.max(1, Math.min(this.#reach, this.#crowd.callsLeftInTurn)) : this.#reach;
     const round = new Round(this.#context, this.#order, allRoutes, reach, batch, nowMs);
     const countCrowd = this.#crowd.prepare(batch, nowMs);
-    const forecasts = allRoutes.map((routes) => forecast(routes, batch, nowMs));
+    const prospects = allRoutes.map((routes) => readProspects(routes, batch, nowMs));
     return (result) => {
       const concludedAtMs = this.#context.clock.now();
       const outcome = round.conclude(result, concludedAtMs);
       if (!outcome) return this.wake();
       const wakeAtMs = this.#review(outcome, allRoutes, concludedAtMs);
-      for (const refuseUnreachable of forecasts) refuseUnreachable?.(result.levels);
+      for (const refuseUnreachable of prospects) refuseUnreachable?.(result.levels);
       countCrowd?.(result.levels);
       this.#crowd.review(firstStopped(allRoutes), outcome.grantedCount, concludedAtMs);
       this.#announce(outcome, concludedAtMs);
@@ -128,7 +128,7 @@ export class Queue implements Participant {
       refuseHopeless(line, obstacle, nowMs);
       // The lines after it may have been stopped only by the call that has gone.
       if (line.head !== head) return nowMs;
-      if (line.needsForecast) wakeAtMs = nowMs;
+      if (line.needsProspects) wakeAtMs = nowMs;
       wakeAtMs = Math.min(
         wakeAtMs,
         line.deadlines.earliest?.deadlineMs ?? Infinity,
