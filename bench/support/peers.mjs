@@ -4,20 +4,21 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 
-const VERSIONS = { '@portkey-ai/gateway': '1.15.2', bottleneck: '2.19.5', 'p-queue': '9.0.1' };
-const FOLDER = fileURLToPath(new URL('../../node_modules/.cache/peers/', import.meta.url));
+const VERSIONS = { '@portkey-ai/gateway': '1.15.2', bottleneck: '2.19.5' };
+const CACHE = fileURLToPath(new URL('../../node_modules/.cache/peers/', import.meta.url));
 
-/** Installs a peer where the product cannot depend on it, and gives its folder. */
-export function installPeer(name) {
-  const folder = join(FOLDER, 'node_modules', name);
+/** Installs a peer where the product cannot depend on it, and gives its folder. Each version has its own. */
+export function installPeer(name, version = VERSIONS[name]) {
+  const prefix = join(CACHE, `${name}@${version}`);
+  const folder = join(prefix, 'node_modules', name);
   if (!existsSync(folder)) {
-    mkdirSync(FOLDER, { recursive: true });
-    execFileSync('npm', ['install', '--prefix', FOLDER, '--ignore-scripts', '--silent', `${name}@${VERSIONS[name]}`]);
+    mkdirSync(prefix, { recursive: true });
+    execFileSync('npm', ['install', '--prefix', prefix, '--ignore-scripts', '--silent', `${name}@${version}`]);
   }
   return folder;
 }
 
-export async function importPeer(name) {
-  installPeer(name);
-  return (await import(pathToFileURL(createRequire(FOLDER).resolve(name)))).default;
+export async function importPeer(name, version) {
+  const entry = createRequire(`${installPeer(name, version)}/`).resolve(name);
+  return (await import(pathToFileURL(entry))).default;
 }
