@@ -16,7 +16,7 @@ const LEAST_RATE_SPAN_MS = 2 * SECOND_MS;
 /** Calls that wait for a paced counter do not wait at every instant. */
 const BINDING_MEMORY_MS = 3 * SECOND_MS;
 export const WORTH_ADVICE_MS = 2 * MINUTE_MS;
-const BRIEF_CAUSES = ['rpm', 'tpm', 'ipm', 'concurrency', 'priority', 'hold', 'store'];
+const BRIEF_CAUSES = ['rpm', 'tpm', 'ipm', 'concurrency', 'priority', 'slow-start', 'hold', 'store'];
 
 function daySpentWords(model: string, nowMs: number): string {
   const { endMs } = pacificDay(nowMs);

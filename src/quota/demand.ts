@@ -57,6 +57,8 @@ export type Cause =
   | 'batch-quota'
   /** Shared capacity, or the gentle start after a hold. */
   | 'capacity'
+  /** Background work is speeding up towards a limit that is not known yet. */
+  | 'slow-start'
   | 'hold'
   /** A higher priority is waiting in another queue. */
   | 'priority'

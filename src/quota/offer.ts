@@ -7,7 +7,7 @@ import { noteForegroundSeen } from './headroom.ts';
 import { activeHold } from './hold.ts';
 import { LEASE_LIFE_MS } from './leases.ts';
 import { chargeMoney } from './money-charges.ts';
-import { chargeBatch, chargeDay, chargeRate } from './pool-charges.ts';
+import { chargeBatch, chargeDay, chargeRate, chargeSlowStart } from './pool-charges.ts';
 import { isOwed, mustYield } from './precedence.ts';
 import type { Seat } from './project.ts';
 import type { Denial } from './store.ts';
@@ -51,6 +51,7 @@ export function offerAt(application: Application): Offer {
 
   const charges = new Charges(application);
   for (const each of seats) chargeRate(charges, application, each);
+  chargeSlowStart(charges, application);
   chargeDay(
     charges,
     application,

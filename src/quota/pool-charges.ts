@@ -18,6 +18,9 @@ import { MAX_PACE_DEBT_MS } from './store.ts';
 
 /** Beside a neighbour each refusal costs a pause, which a faster pace makes up. */
 const NEIGHBOUR_PACE_SPEEDUP = 1.1;
+const SLOW_START_PER_MINUTE = 120;
+/** The pace is this many times the last minute's calls, and so doubles about every 7 s. */
+const SLOW_START_GROWTH = 6;
 const INTERACTIVE_BURST = 10;
 /** Beside interactive calls, normal ones may take this much of the minute at once. The gap that follows is as long. */
 const NORMAL_BURST_MS = 15 * SECOND_MS;
@@ -53,6 +56,18 @@ export function chargeRate(charges: Charges, application: Application, seat: Sea
   const slots = Math.min(configuredSlots, concurrencyAllowed(state.value.concurrency, nowMs));
   charges.count(keys, 'concurrency', lessPart(slots, givesWay ? headroom : 0), { cause: 'concurrency', seat });
   chargeCapacity(charges, application, seat);
+}
+
+/**
+ * A backlog that finds an unknown limit in one burst shuts interactive calls out for a minute. If it speeds up
+ * gradually, its first calls are leaving the window by the time that it gets there.
+ */
+export function chargeSlowStart(charges: Charges, { line, mainSeat: seat, nowMs }: Application): void {
+  const { pool } = seat;
+  if (line.priority !== 'background' || !line.isMetered || !isInteractiveAbout(pool.state.value, nowMs)) return;
+  if (knownLimit(seat, 'rpm') || knownLimit(seat, 'tpm')) return;
+  const perMinute = Math.max(SLOW_START_PER_MINUTE, SLOW_START_GROWTH * pool.level(pool.keys.rpm));
+  charges.spread(pool.keys, 'rpm', perMinute, PACE_SLACK_MS.rpm, { cause: 'slow-start', seat });
 }
 
 function chargeCapacity(charges: Charges, { line, nowMs }: Application, seat: Seat): void {

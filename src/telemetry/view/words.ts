@@ -8,7 +8,7 @@ import { capitalised } from './format.ts';
 /** How much something matters. Whatever shows it in colour also says it in words or a sign. */
 export type Tone = 'calm' | 'warning' | 'critical';
 
-const CAUSE_WORDS: Record<Exclude<FailureKind, CounterName> | 'budget' | 'priority', string> = {
+const CAUSE_WORDS: Record<Exclude<FailureKind, CounterName> | 'budget' | 'priority' | 'slow-start', string> = {
   'spend-rate': 'At the limit on spend in ten minutes',
   billing: 'Stopped for billing',
   'no-quota': 'No quota for this model',
@@ -25,6 +25,7 @@ const CAUSE_WORDS: Record<Exclude<FailureKind, CounterName> | 'budget' | 'priori
   empty: 'Empty reply',
   budget: 'No room in the budget',
   priority: 'Calls of a higher priority are waiting',
+  'slow-start': 'Speeding up gradually, as no limit is known',
 };
 
 export function asCounter(cause: string | undefined): CounterName | undefined {
