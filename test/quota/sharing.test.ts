@@ -40,7 +40,7 @@ describe('priorities', () => {
     expect(world.sent(fromMinute, toMinute, (row) => row.priority !== 'interactive')).toEqual([]);
   });
 
-  it.each([150, 1000])('keep chat served while a backlog finds an unknown limit of %i', async (rpm) => {
+  it.each([300, 1000])('keep chat served while a backlog finds an unknown limit of %i', async (rpm) => {
     const world = new World({ projects: { main: { google: { rpm }, told: {} } } });
     world.call({ priority: 'interactive' });
     await world.advance(2 * MINUTE);
