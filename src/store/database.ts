@@ -61,8 +61,8 @@ class FormatError extends Error {
   }
 }
 
-function isBlank(database: Database): boolean {
-  return firstValue(database.prepare('SELECT count(*) FROM sqlite_schema')) === 0;
+export function isBlank(database: Database, schema = 'main'): boolean {
+  return firstValue(database.prepare(`SELECT count(*) FROM ${schema}.sqlite_schema`)) === 0;
 }
 
 function create(database: Database, { applicationId, version, schema }: FileFormat): void {
@@ -73,11 +73,11 @@ function create(database: Database, { applicationId, version, schema }: FileForm
   database.exec('COMMIT');
 }
 
-function checkFormat(database: Database, format: FileFormat): void {
-  if (firstValue(database.prepare('PRAGMA application_id')) !== format.applicationId) {
+export function checkFormat(database: Database, format: FileFormat, schema = 'main'): void {
+  if (firstValue(database.prepare(`PRAGMA ${schema}.application_id`)) !== format.applicationId) {
     throw new FormatError(`it is a database, but not a Quotaline ${format.noun}`, 'Choose another path.');
   }
-  const version = firstValue<number>(database.prepare('PRAGMA user_version'));
+  const version = firstValue<number>(database.prepare(`PRAGMA ${schema}.user_version`));
   if (version !== format.version) {
     throw new FormatError(`its format is ${version}, and this Quotaline reads ${format.version}`, 'Upgrade Quotaline.');
   }

@@ -1,5 +1,10 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Libsql from 'libsql';
 import { expect, test, vi } from 'vitest';
+import { lockJob } from '../../src/jobs/lock.ts';
 import { startNode } from '../support/command.ts';
+import { scratchFolder } from '../support/scratch.ts';
 import { answer, failure, setUp, titles } from './support.ts';
 
 const FLAGS = ['rows.json', '--prompt', '{{title}}', '--out', 'out.jsonl'];
@@ -75,6 +80,25 @@ test('runs that start as others end never hold the lock together', async () => {
   const runs = [1, 2, 3].map(() => startNode(bench.folder, ['--input-type=module', '-e', program]).ended);
   expect(await Promise.all(runs)).toMatchObject(Array(3).fill({ code: 0, stderr: '' }));
   expect(bench.files()).toEqual([]);
+});
+
+test("another program's database in the lock's place is refused and left alone", async () => {
+  const out = join(scratchFolder(), 'out');
+  const other = new Libsql(`${out}.lock`);
+  other.exec('CREATE TABLE notes (text)');
+  other.close();
+  const bytes = readFileSync(`${out}.lock`);
+  expect(() => lockJob(out)).toThrow('not a Quotaline lock');
+  expect(readFileSync(`${out}.lock`)).toEqual(bytes);
+});
+
+test.runIf(process.platform === 'linux')('a refused run keeps no file open', () => {
+  const out = join(scratchFolder(), 'out');
+  const release = lockJob(out);
+  const before = readdirSync('/proc/self/fd').length;
+  for (let tries = 0; tries < 50; tries++) expect(() => lockJob(out)).toThrow('Another run');
+  release();
+  expect(readdirSync('/proc/self/fd').length).toBeLessThan(before + 5);
 });
 
 test('Ctrl-C writes the output at once, lets calls land, and pays for nothing twice', async () => {

@@ -68,11 +68,11 @@ test.each([
 });
 
 test.each([
-  ['a.csv', 'title,n\na,1\nb,2\nTotal,3\n,\n'],
+  ['a.csv', 'title,n\na,1\nb,4\nTotal,5\n,\n'],
   ['a.csv', 'id,title,n,mean\n1,a,0.1,5\n2,b,0.2,7\n,GRAND TOTAL:,0.3,6'],
   ['a.csv', 'id,title,n\n1,a,"$1,200.50"\n2,b,-$200\nTotal,,"$1,000.50"'],
   ['a.csv', 'title;n\na;1.200,5 €\nb;900 €\nSumme;2 100,50 €'],
-  ['a.xlsx', workbook({ Data: ['title n', 'a 1', 'b 2', '合計 3'].map((row) => row.split(' ')) })],
+  ['a.xlsx', workbook({ Data: ['title n', 'a 1', 'b 4', '合計 5'].map((row) => row.split(' ')) })],
 ])('totals at the foot of %s are left out, and every run says so (%#)', async (name, content) => {
   const bench = await setUp();
   const input = bench.write(name, content);
@@ -85,6 +85,8 @@ test.each([
   ['Shell,5\nBP,4\nTotal,7', /"Total", is taken as data/],
   ['Shell,0\nBP,0\nTotal,0', /taken as data/],
   ['Shell,5\nTotal,5', /taken as data/],
+  ['Shell,1\nBP,2\nTotal,3', /taken as data/],
+  ['Shell,0\nBP,0\nEngie,1\nTotal,1', /taken as data/],
   ['Shell,1\nBP,2\nTotal,3,France', /^$/],
   ['Shell,1\nBP,2\nTotal Recall,3', /^$/],
   ['Shell,1\nBP,2\nTotal,3\nEni,6', /^$/],

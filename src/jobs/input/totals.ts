@@ -23,22 +23,44 @@ export async function judgeFooter(last: Cells, records: AsyncIterable<readonly C
   const [label, ...others] = texts.filter((text) => /\p{L}/u.test(text));
   if (!label || others.length > 0 || !LABEL.test(label)) return undefined;
   const sums = DECIMAL_MARKS.flatMap((mark) =>
-    texts.map((text, column) => ({ mark, column, stated: figureOf(text, mark), withStated: 0 })),
-  ).filter(({ stated }) => stated);
-  let rowCount = 0;
+    texts.map((text, column) => ({ mark, column, sum: new ColumnSum(figureOf(text, mark)) })),
+  );
   for await (const batch of records) {
-    rowCount += batch.length;
     for (const cells of batch)
-      for (const sum of sums) sum.withStated += figureOf(cellText(cells[sum.column]), sum.mark);
+      for (const { mark, column, sum } of sums) sum.add(figureOf(cellText(cells[column]), mark));
   }
-  const addsUp = sums.some(({ stated, withStated }) => Math.abs(withStated / stated - 2) < 1e-9);
   const name = `The last row, ${quoted([label])},`;
-  return addsUp && rowCount > 2
+  return sums.some(({ sum }) => sum.addsUp)
     ? { isData: false, note: `${name} adds up the rows above it, so it is left out. If it is data, move it up.` }
     : {
         isData: true,
-        note: `${name} is taken as data, since it is not the sum of two or more rows. If it is totals, delete it.`,
+        note: `${name} is taken as data, since it is not clearly the sum of two or more rows. If it is totals, delete it.`,
       };
+}
+
+/** Is given all of a column's figures, the stated total last. */
+class ColumnSum {
+  readonly #stated: number;
+  #withStated = 0;
+  #figures = 0;
+  #previous: number | undefined;
+  #countsRows = true;
+
+  constructor(stated: number) {
+    this.#stated = stated;
+  }
+
+  add(figure: number): void {
+    if (figure === 0) return;
+    this.#withStated += figure;
+    this.#figures++;
+    this.#countsRows &&= figure === (this.#previous ?? figure - 1) + 1;
+    this.#previous = figure;
+  }
+
+  get addsUp(): boolean {
+    return this.#figures > 2 && !this.#countsRows && Math.abs(this.#withStated / this.#stated - 2) < 1e-9;
+  }
 }
 
 /** 0 for any other text. */
