@@ -55,7 +55,7 @@ export class RunCourier<T> implements Courier<T | Thrown, T> {
         else resolve({ result: new Thrown(reason), facts: { failure: lostReply(timeoutWords(timeoutMs)) } });
         context.abort(reason);
       };
-      const timer = this.#timeouts.start(permit.sentAtMs, timeoutMs, interrupt);
+      const timer = this.#timeouts.start(timeoutMs, interrupt);
       call.onCancel = interrupt;
       const succeed = (value: T): void => {
         timer.cancel();
@@ -100,7 +100,8 @@ function timeoutError(timeoutMs: number): QuotalineError {
 class LazyContext implements RunContext {
   readonly apiKey: string | undefined;
   readonly baseUrl: string;
-  #controller: AbortController | undefined;
+  #signal: AbortSignal | undefined;
+  #startAbort: ((reason: unknown) => void) | undefined;
 
   constructor({ credential, seat }: Permit) {
     const isKey = credential.kind === 'key' || seat.project.settings.isCallers;
@@ -109,12 +110,18 @@ class LazyContext implements RunContext {
   }
 
   get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    return this.#controller.signal;
+    if (this.#signal) return this.#signal;
+    const controller = new AbortController();
+    // By way of a promise, so that its listeners run in the function's own async context.
+    void new Promise((resolve) => {
+      this.#startAbort = resolve;
+    }).then((reason) => controller.abort(reason));
+    this.#signal = controller.signal;
+    return this.#signal;
   }
 
   abort(reason: unknown): void {
-    this.#controller ??= new AbortController();
-    this.#controller.abort(reason);
+    this.#signal ??= AbortSignal.abort(reason);
+    this.#startAbort?.(reason);
   }
 }

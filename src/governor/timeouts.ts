@@ -1,12 +1,11 @@
 import type { Clock, Timer } from '../quota/clock.ts';
 
-/** The timeouts of calls that were sent together, on one timer. */
+/** Timeouts of one length that began in one turn of the event loop. */
 interface Group {
-  readonly sentAtMs: number;
   readonly timeoutMs: number;
   readonly members: Member[];
-  readonly timer: Timer;
   running: number;
+  timer: Timer | undefined;
 }
 
 class Member implements Timer {
@@ -23,27 +22,34 @@ class Member implements Timer {
   cancel(): void {
     if (!this.callback) return;
     this.callback = undefined;
-    if (--this.#group.running === 0) this.#group.timer.cancel();
+    if (--this.#group.running === 0) this.#group.timer?.cancel();
   }
 }
 
-/** Lets the calls of one round share a timer. One each would be a fifth of the cost of `run`. */
+/**
+ * Lets the calls of one turn share a timer, since one each would be a tenth of the cost of `run`. It is set when the
+ * turn is over, so none is cut short. A callback does not run in its own caller's async context.
+ */
 export class Timeouts {
   readonly #clock: Clock;
-  #latest: Group | undefined;
+  #open: Group | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  start(sentAtMs: number, timeoutMs: number, callback: () => void): Timer {
-    let group = this.#latest;
-    if (!group?.running || group.sentAtMs !== sentAtMs || group.timeoutMs !== timeoutMs) {
-      const members: Member[] = [];
-      const timer = this.#clock.after(timeoutMs, () => members.forEach(expire));
-      group = this.#latest = { sentAtMs, timeoutMs, members, timer, running: 0 };
-    }
-    return new Member(group, callback);
+  start(timeoutMs: number, callback: () => void): Timer {
+    if (this.#open?.timeoutMs !== timeoutMs) this.#open = this.#openGroup(timeoutMs);
+    return new Member(this.#open, callback);
+  }
+
+  #openGroup(timeoutMs: number): Group {
+    const group: Group = { timeoutMs, members: [], running: 0, timer: undefined };
+    this.#clock.soon(() => {
+      if (this.#open === group) this.#open = undefined;
+      if (group.running > 0) group.timer = this.#clock.after(timeoutMs, () => group.members.forEach(expire));
+    });
+    return group;
   }
 }
 

@@ -60,10 +60,12 @@ describe('run', () => {
   it("times out only the calls that hang, and calls each function in its own caller's context", async () => {
     const governor = governorFor({ timeout: '50ms' });
     const user = new AsyncLocalStorage();
+    const aborted = [];
     const seen = { quick: [], hung: [], stuck: [] };
     const calls = Object.keys(seen).map((name) =>
       user.run(name, () =>
-        governor.run({ model: MODEL }, () => {
+        governor.run({ model: MODEL }, ({ signal }) => {
+          signal.addEventListener('abort', () => aborted.push(user.getStore()));
           const tries = seen[name].push(user.getStore());
           return name === 'quick' || (name === 'hung' && tries > 1) ? name : new Promise(() => {});
         }),
@@ -72,6 +74,7 @@ describe('run', () => {
     const results = await Promise.all(calls.map((call) => call.catch(({ reason }) => reason)));
     expect(results).toEqual(['quick', 'hung', 'timeout']);
     expect(seen).toEqual({ quick: ['quick'], hung: ['hung', 'hung'], stuck: ['stuck', 'stuck'] });
+    expect(aborted.sort()).toEqual(['hung', 'stuck', 'stuck']);
   });
 
   it('is not failed by a listener that throws', async () => {
