@@ -7,7 +7,8 @@ const rows = [
   ['governor/'],
   ['store/'],
   ['quota/'],
-  ['gemini/', 'config/', 'emulator/'],
+  ['config/'],
+  ['gemini/', 'emulator/'],
 ];
 const entries = rows[1];
 const anyOf = (places) => `^src/(${places.join('|')})`;

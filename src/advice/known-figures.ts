@@ -1,6 +1,6 @@
 import { type Budget, type Config, LIMIT_NAMES, type Limits, type TaskConfig } from '../config/config.ts';
 import { limitsFor } from '../config/per-model.ts';
-import type { Lane } from '../gemini/lane.ts';
+import { LANES, type Lane } from '../gemini/lane.ts';
 import { guessedUsage } from '../gemini/output-guess.ts';
 import type { Engine } from '../governor/engine.ts';
 import type { Room } from '../quota/forecast.ts';
@@ -8,7 +8,6 @@ import type { Project } from '../quota/project.ts';
 import { mayUseModel } from '../quota/routing.ts';
 import type { PoolStatus } from '../quota/status.ts';
 import type { Supply } from './allocations.ts';
-import { LANES } from './plan.ts';
 
 // What the config and the store know of one model.
 

@@ -1,6 +1,5 @@
 import { type Document, isMap, isScalar, parseDocument, type YAMLMap } from 'yaml';
-import { normalizeModel } from '../config/per-model.ts';
-import { readModel } from '../gemini/model-name.ts';
+import { normalizeModel, readModel } from '../gemini/model-name.ts';
 import type { TableRow } from './limits-table.ts';
 
 export interface ImportedModel extends Pick<TableRow, 'name' | 'limits'> {

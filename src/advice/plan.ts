@@ -1,10 +1,8 @@
 import type { Budget, Limits } from '../config/config.ts';
-import type { Lane } from '../gemini/lane.ts';
+import { LANES, type Lane } from '../gemini/lane.ts';
 import { DAY_MS, MINUTE_MS } from '../quota/clock.ts';
 import { forecast, type Room } from '../quota/forecast.ts';
 import { formatCount } from '../quota/words.ts';
-
-export const LANES: readonly Lane[] = ['standard', 'priority', 'flex', 'batch'];
 
 export interface Figures extends Room {
   /** The mean of one request. */

@@ -7,8 +7,9 @@ import {
   tightestBudget,
   withinCaps,
 } from '../advice/known-figures.ts';
-import { type Figures, LANES } from '../advice/plan.ts';
+import type { Figures } from '../advice/plan.ts';
 import { loadConfig } from '../config/file.ts';
+import { LANES } from '../gemini/lane.ts';
 import { openEngine } from '../open-engine.ts';
 import { DAY_MS } from '../quota/clock.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';

@@ -1,3 +1,5 @@
+import type { EntryPoint } from '../gemini/entry-points.ts';
+
 /** Highest first. */
 export const PRIORITIES = ['interactive', 'normal', 'background'] as const;
 export type Priority = (typeof PRIORITIES)[number];
@@ -8,8 +10,6 @@ export type CounterName = (typeof COUNTERS)[number];
 export const LIMIT_NAMES = [...COUNTERS, 'priorityRpm', 'priorityTpm', 'batchTokens', 'batchJobs'] as const;
 export type LimitName = (typeof LIMIT_NAMES)[number];
 export type Limits = { readonly [name in LimitName]?: number };
-
-export const ENTRY_POINTS = ['developer', 'vertex', 'firebase'] as const;
 
 export interface Budget {
   readonly dailyUsd?: number;
@@ -42,7 +42,7 @@ export function needsToken({ kind }: CredentialConfig): boolean {
 
 export interface ProjectConfig {
   readonly name: string;
-  readonly entryPoint: (typeof ENTRY_POINTS)[number];
+  readonly entryPoint: EntryPoint;
   /** Never empty. */
   readonly credentials: readonly CredentialConfig[];
   /** The Google Cloud project, on Vertex and Firebase. Absent for Vertex in express mode. */

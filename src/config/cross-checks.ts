@@ -1,7 +1,7 @@
 import { safeParse } from 'valibot';
+import { normalizeModel } from '../gemini/model-name.ts';
 import { DEFAULT_TASK } from './config.ts';
 import { formatPath, type Mistake, mistakeAt, type Path, shown, suggestName } from './mistakes.ts';
-import { normalizeModel } from './per-model.ts';
 import { isMap, type Schema } from './structure.ts';
 import * as value from './values.ts';
 

@@ -1,3 +1,4 @@
+import type { Lane } from '../gemini/lane.ts';
 import type { Priority, ProjectConfig, RetryConfig } from './config.ts';
 
 // The doc comments of the keys are also the descriptions in quotaline.schema.json.
@@ -18,7 +19,6 @@ type OneOrMore<T> = T | readonly T[];
 /** By model id, or by a pattern such as `gemini-*-flash` or `*`. The most specific match applies. */
 type ByModel<T> = Readonly<Record<string, T>>;
 
-export const LANES = ['standard', 'priority', 'flex', 'batch'] as const;
 export const THINKING = ['none', 'minimal', 'low', 'medium', 'high'] as const;
 
 export interface LimitsInput {
@@ -143,7 +143,7 @@ export interface TaskInput extends LimitsInput, PatienceInput {
   /** The models that it may use, as ids or patterns. All by default. */
   models?: OneOrMore<string>;
   /** The lanes that it may use. All by default. */
-  lanes?: OneOrMore<(typeof LANES)[number]>;
+  lanes?: OneOrMore<Lane>;
   /** How long a call may spend in the queue and in backoff together. */
   maxWait?: Duration;
   /** Put a long repeated prefix in a context cache, where that saves money. */

@@ -1,4 +1,5 @@
 import { safeParse } from 'valibot';
+import { normalizeModel } from '../gemini/model-name.ts';
 import {
   type Config,
   type CredentialConfig,
@@ -11,7 +12,7 @@ import { crossCheck } from './cross-checks.ts';
 import type { ConfigInput } from './input.ts';
 import { describeIssue } from './issues.ts';
 import { ConfigError } from './mistakes.ts';
-import { mergeLimits, normalizeModel, toPerModel } from './per-model.ts';
+import { mergeLimits, toPerModel } from './per-model.ts';
 import {
   type CheckedConfig,
   type CheckedProject,

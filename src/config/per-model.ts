@@ -1,12 +1,5 @@
+import { normalizeModel } from '../gemini/model-name.ts';
 import { LIMIT_NAMES, type LimitName, type Limits, type PerModel } from './config.ts';
-
-/** The form in which model ids and patterns are stored and compared, without the prefixes that each API gives them. */
-export function normalizeModel(model: string): string {
-  return model
-    .trim()
-    .toLowerCase()
-    .replace(/^(?:(?:.*\/)?models|google)\//, '');
-}
 
 /** `*` stands for any run of characters. No regular expression is built, since callers choose the model's name. */
 export function matchesModel(pattern: string, model: string): boolean {

@@ -1,7 +1,9 @@
 import * as v from 'valibot';
-import { ENTRY_POINTS, PRIORITIES } from './config.ts';
+import { ENTRY_POINTS } from '../gemini/entry-points.ts';
+import { LANES } from '../gemini/lane.ts';
+import { PRIORITIES } from './config.ts';
 import type * as input from './input.ts';
-import { LANES, THINKING } from './input.ts';
+import { THINKING } from './input.ts';
 import { mapOf, oneOrByModel, oneOrMore, type Schema, section } from './structure.ts';
 import * as value from './values.ts';
 

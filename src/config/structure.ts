@@ -9,8 +9,9 @@ type Shape = Readonly<Record<string, Schema>>;
 type Output<S extends Shape> = { [Key in keyof S]: v.InferOutput<S[Key]> };
 type Section<S extends Shape, Required extends keyof S> = Partial<Output<S>> & Pick<Output<S>, Required>;
 
+/** Not a list, and not a promise that was never awaited, which would read as empty. */
 export function isMap(input: unknown): input is Readonly<Record<string, unknown>> {
-  return typeof input === 'object' && input !== null && !(Symbol.iterator in input);
+  return Object.prototype.toString.call(input) === '[object Object]';
 }
 
 /**

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
+import { normalizeModel } from '../gemini/model-name.ts';
 import { isRedisUrl } from './config.ts';
 import { suggestName } from './mistakes.ts';
-import { normalizeModel } from './per-model.ts';
 import { parseCount, parseDecimal, parseDurationMs, parseShare, parseSizeBytes } from './quantities.ts';
 import type { Schema } from './structure.ts';
 

@@ -20,11 +20,11 @@ export function readBody(request: IncomingMessage, call: Call, clock: Clock): Pr
     let chunks: Buffer[] = [];
     let bytes = 0;
     const collect = (chunk: Buffer): void => {
+      stall.cancel();
       try {
         bytes += chunk.length;
         call.holdBody(bytes);
         chunks.push(chunk);
-        stall.cancel();
         if (bytes !== declaredBytes) stall = dropLater();
       } catch (error) {
         chunks = [];

@@ -1,4 +1,5 @@
-export type EntryPoint = 'developer' | 'vertex' | 'firebase';
+export const ENTRY_POINTS = ['developer', 'vertex', 'firebase'] as const;
+export type EntryPoint = (typeof ENTRY_POINTS)[number];
 
 export interface Scope {
   readonly project: string;

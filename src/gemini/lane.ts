@@ -1,7 +1,8 @@
 import { type HeaderMap, headerValue } from './header-map.ts';
 import { asString } from './json.ts';
 
-export type Lane = 'standard' | 'priority' | 'flex' | 'batch';
+export type Lane = (typeof LANES)[number];
+export const LANES = ['standard', 'priority', 'flex', 'batch'] as const;
 
 /** Service tiers and Vertex's traffic types. `deferred` waits for spare capacity, as flex does. */
 const LANE_BY_TIER: ReadonlyMap<string, Lane> = new Map([

@@ -3,7 +3,7 @@ import { asList, asNumber, asObject, asString, isObject, type JsonObject, parseJ
 import { type Lane, laneOfTier } from './lane.ts';
 import { PromptMeter } from './prompt-meter.ts';
 import type { PromptSize } from './prompt-size.ts';
-import { thinkingLevelOf } from './thinking.ts';
+import { type Thinking, thinkingOf } from './thinking.ts';
 
 export type { PromptSize } from './prompt-size.ts';
 
@@ -15,8 +15,7 @@ export interface RequestFacts {
   readonly candidates: number;
   readonly asksForImages: boolean;
   readonly maxOutputTokens: number | undefined;
-  readonly highThinking: boolean;
-  readonly thinkingLevel: string | undefined;
+  readonly thinking: Thinking;
   readonly hasTools: boolean;
   readonly hasThoughtSignatures: boolean;
   readonly references: readonly string[];
@@ -49,7 +48,6 @@ export function readPrompts(prompts: readonly JsonObject[], model: string): Requ
   for (const prompt of prompts) meter.add(prompt);
   const first = asObject(prompts[0]);
   const config = asObject(first.generationConfig ?? first.generation_config);
-  const thinkingLevel = thinkingLevelOf(asObject(config.thinkingConfig ?? config.thinking_config));
   const candidates = Math.ceil(asNumber(config.candidateCount ?? config.candidate_count) ?? 1);
   const outputTokens = asNumber(config.maxOutputTokens ?? config.max_output_tokens);
   const tools = asList(first.tools);
@@ -60,8 +58,7 @@ export function readPrompts(prompts: readonly JsonObject[], model: string): Requ
     candidates,
     asksForImages: asList(config.responseModalities ?? config.response_modalities).some(isVisual),
     maxOutputTokens: outputTokens && Math.ceil(outputTokens) * candidates,
-    highThinking: thinkingLevel === 'high',
-    thinkingLevel,
+    thinking: thinkingOf(asObject(config.thinkingConfig ?? config.thinking_config)),
     hasTools: tools.length > 0,
     hasThoughtSignatures: meter.hasThoughtSignatures,
     references: meter.references,

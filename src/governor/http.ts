@@ -61,10 +61,11 @@ export class HttpGovernor {
     const placing = only ? { projects: [only], namedBytes: 0 } : place(this.engine, call, route, facts, request);
     const { projects, namedBytes } = placing instanceof Promise ? await placing : placing;
     const nowMs = this.engine.clock.now();
-    const { model = '', thinkingLevel } = facts;
+    const { model = '' } = facts;
     const estimator = this.#estimators.obtain(model, nowMs, () => new TokenEstimator());
-    const kind = thinkingLevel ? `${call.task.name} ${thinkingLevel}` : call.task.name;
-    const thinking = this.#thinking.obtain(kind, model, nowMs, () => new ThinkingHistory(thinkingLevel));
+    const asked = facts.thinking.budgetTokens ?? facts.thinking.level;
+    const kind = asked ? `${call.task.name} ${asked}` : call.task.name;
+    const thinking = this.#thinking.obtain(kind, model, nowMs, () => new ThinkingHistory(model, facts.thinking));
     const intent: Intent = {
       route: route.name,
       entryPoint: route.entryPoint,

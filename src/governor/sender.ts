@@ -97,9 +97,9 @@ export class Sender {
   }
 }
 
-function firstEventTimeoutMs({ task, priority }: Call, { model = '', group, highThinking, lane }: CallFacts): number {
+function firstEventTimeoutMs({ task, priority }: Call, { model = '', group, thinking, lane }: CallFacts): number {
   const configuredMs = forModel(task.firstEventTimeoutMs, model) ?? forModel(task.timeoutMs, model);
   if (configuredMs !== undefined) return configuredMs;
   const isWatched = priority === 'interactive' && group === 'inference' && lane !== 'flex';
-  return isWatched ? defaultFirstEventMs(model, highThinking) : defaultTimeoutMs(lane);
+  return isWatched ? defaultFirstEventMs(model, thinking.level === 'high') : defaultTimeoutMs(lane);
 }

@@ -4,12 +4,17 @@ const RECENT_SENDS = 200;
 const PRIOR_SENDS = 30;
 /** Noise that is no longer being measured fades, or it could hide a real limit for ever. */
 const FADE_SENDS = 10_000;
-/** It fades this fast once far fewer calls are being refused than it would explain. */
+/** It fades fast once it is this far above all that is being refused. */
+const STALE_FACTOR = 1.5;
+const STALE_MARGIN = 0.005;
 const STALE_FADE_SENDS = 50;
 /** A cut that was not quite deep enough leaves a few refusals, which are not noise. */
 const STRAY_REFUSALS = 1;
 const TOLERATED_PART = 0.025;
 const MAX_MARGIN = 0.15;
+const FAINT_PART = 0.008;
+/** More noise makes longer runs by chance, so it takes more refusals to bring a cut. */
+const EXCESS_TO_CUT = { least: 2.5, perNoise: 120, most: 8 };
 /** A run of refusals this dense is lost capacity, whatever the noise. */
 const DENSE_PART = 0.3;
 
@@ -36,7 +41,7 @@ export class RefusalNoise {
 
   noteSend(atSafeRate: boolean): void {
     this.#recentPart *= 1 - 1 / RECENT_SENDS;
-    const isStale = this.#noisePart(this.#safeRefusals) > 1.5 * this.#recentPart + 0.005;
+    const isStale = this.#noisePart(this.#safeRefusals) > STALE_FACTOR * this.#recentPart + STALE_MARGIN;
     const kept = 1 - 1 / (atSafeRate ? MEMORY_SENDS : FADE_SENDS);
     this.#safeRefusals *= isStale ? kept * (1 - 1 / STALE_FADE_SENDS) : kept;
     if (atSafeRate) this.#safeSends = this.#safeSends * kept + 1;
@@ -60,7 +65,10 @@ export class RefusalNoise {
       this.#safeRefusals++;
     }
     // While the rate is being raised on purpose, a refusal is the expected answer.
-    const threshold = isProbing && noise < 0.008 ? 1 : Math.min(8, 2.5 + 120 * noise);
+    const threshold =
+      isProbing && noise < FAINT_PART
+        ? 1
+        : Math.min(EXCESS_TO_CUT.most, EXCESS_TO_CUT.least + EXCESS_TO_CUT.perNoise * noise);
     if (++this.#excess < threshold) return 'none';
     const isDense = cluster.refusals > 2 && cluster.refusals > (DENSE_PART + noise) * (cluster.sends + 1);
     if (isDense) this.#safeRefusals = Math.max(0, this.#safeRefusals - cluster.safeRefusals);

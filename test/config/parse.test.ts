@@ -96,6 +96,7 @@ test("a task's timeouts and retries lie over the top level's", () => {
 
 const main = { keys: 'k' };
 test.each([
+  [{ clients: Promise.resolve({}) }, /clients must be a map/],
   [{ projets: { main } }, /unknown key "projets"\. Did you mean "projects"\?/],
   [{ tasks: { a: { max_wait: 1 } } }, /^tasks\.a has an unknown key "max_wait"\. Did you mean "maxWait"/],
   [{ tasks: { a: { colour: 1 } } }, /Use one of: priority, weight/],

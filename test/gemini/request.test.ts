@@ -13,12 +13,21 @@ test.each(['', '{"contents": secret', '["secret"]', 'null'])('refuses %j without
 });
 
 test.each([
-  [{}, 'standard', false],
-  [{ serviceTier: 'FLEX', generationConfig: { thinkingConfig: { thinkingLevel: 'HIGH' } } }, 'flex', true],
-  [{ service_tier: 'priority', generation_config: { thinking_config: { thinking_budget: 24576 } } }, 'priority', true],
-  [{ serviceTier: 'made-up', generationConfig: { thinkingConfig: { thinkingBudget: 512 } } }, 'standard', false],
-])('reads the lane and thinking of %j', (request, lane, highThinking) => {
-  expect(readRequest(bytes(request), 'm')).toMatchObject({ lane, highThinking });
+  [{}, 'standard', {}],
+  [{ serviceTier: 'FLEX', generationConfig: { thinkingConfig: { thinkingLevel: 'HIGH' } } }, 'flex', { level: 'high' }],
+  [
+    { service_tier: 'priority', generation_config: { thinking_config: { thinking_budget: 24576 } } },
+    'priority',
+    { level: 'high', budgetTokens: 24576 },
+  ],
+  [
+    { serviceTier: 'made-up', generationConfig: { thinkingConfig: { thinkingBudget: 512 } } },
+    'standard',
+    { budgetTokens: 512 },
+  ],
+])('reads the lane and thinking of %j', (request, lane, thinking) => {
+  const read = readRequest(bytes(request), 'm');
+  expect([read.lane, read.thinking]).toEqual([lane, thinking]);
 });
 
 test.each([

@@ -113,8 +113,7 @@ describe('requests', () => {
     const facts = post(path, body);
     expect(facts).toMatchObject({ model: 'm', lane: 'flex', grounded: true, maxOutputTokens: 100, images: 0 });
     expect(facts).toMatchObject({
-      thinkingLevel: 'high',
-      highThinking: true,
+      thinking: { level: 'high' },
       hasTools: true,
       hasThoughtSignatures: true,
     });

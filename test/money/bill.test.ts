@@ -142,6 +142,12 @@ describe('an OpenAI stream that reports no usage', () => {
     ['its text and the usual thinking', { outputTokens: 100, thinkingTokens: 900 }, {}],
     ['more for high thinking', { outputTokens: 100, thinkingTokens: 3500 }, { reasoning_effort: 'high' }],
     ['its text alone with thinking off', { outputTokens: 400, thinkingTokens: 900 }, { reasoning_effort: 'none' }],
+    ['no thinking from a model that does none unasked', { outputTokens: 400 }, { model: 'gemini-3.5-flash-lite' }],
+    [
+      'no more thinking than its budget',
+      { outputTokens: 100, thinkingTokens: 128 },
+      { extra_body: { google: { thinking_config: { thinking_budget: 128 } } } },
+    ],
     ['all that it was allowed when that ran out', { thinkingTokens: 9000 }, { max_tokens: 5000 }],
     ['no more than it was allowed', { outputTokens: 50, thinkingTokens: 200 }, { max_tokens: 300 }],
   ])('costs %s', async (_, answers, asked) => {

@@ -5,6 +5,7 @@ import type { HeaderMap } from '../header-map.ts';
 import type { Lane } from '../lane.ts';
 import type { PromptSize } from '../prompt-size.ts';
 import type { ReplyFacts, Resource } from '../reply-facts.ts';
+import type { Thinking } from '../thinking.ts';
 
 export type { CallGroup, EntryPoint, HeaderMap, Lane, OwnError, ReplyFacts, Resource, Scope };
 
@@ -63,9 +64,7 @@ export interface CallFacts {
   readonly size: PromptSize;
   /** Over all candidates. */
   readonly maxOutputTokens: number | undefined;
-  readonly highThinking: boolean;
-  /** In lower case. */
-  readonly thinkingLevel: string | undefined;
+  readonly thinking: Thinking;
   readonly hasTools: boolean;
   readonly hasThoughtSignatures: boolean;
   /** The last user turn's text. */

@@ -28,7 +28,7 @@ function matches(rule: RuleConfig, { call, facts }: Order, promptText: () => str
     (task?.includes(call.task.name) ?? true) &&
     tokens >= minTokens &&
     tokens <= maxTokens &&
-    (thinking?.includes(facts.thinkingLevel ?? '') ?? true) &&
+    (thinking?.includes(facts.thinking.level ?? '') ?? true) &&
     tools === facts.hasTools &&
     (words?.some((word) => hasWord(promptText(), folded(word))) ?? true)
   );
