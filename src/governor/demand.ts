@@ -66,7 +66,7 @@ class CallDemand implements Demand {
   readonly priority: Priority;
   readonly client: string | undefined;
   amounts: Amounts;
-  readonly reestimate: (() => Amounts) | undefined;
+  readonly reestimate: () => Amounts;
   readonly leastTokens: number;
   readonly bill: Quote | undefined;
   arrivedAtMs: number;
@@ -84,7 +84,7 @@ class CallDemand implements Demand {
     const model = facts.model ?? groupPoolName(group);
     const isBilled = lane === 'batch' || BILLED_GROUPS.includes(group);
     const requests = lane === 'batch' ? 1 : facts.requests;
-    const first = typeof estimate === 'number' ? { likely: estimate, atMost: estimate, atLeast: estimate } : estimate();
+    const first = tokensOf(estimate);
     this.model = lane === 'batch' ? sidePoolName(model, 'batch') : isBilled ? model : groupPoolName(group);
     this.side = group === 'inference' ? sideOf(facts) : undefined;
     this.route = intent.route;
@@ -94,8 +94,7 @@ class CallDemand implements Demand {
     this.client = call.client;
     this.bill = isBilled ? pricer.quote(model, call.task.name, facts, nowMs) : undefined;
     this.amounts = new CallAmounts(call, requests, images, first, this.bill);
-    if (typeof estimate !== 'number')
-      this.reestimate = () => new CallAmounts(call, requests, images, estimate(), this.bill);
+    this.reestimate = () => new CallAmounts(call, requests, images, tokensOf(estimate), this.bill);
     this.leastTokens = first.atLeast;
     this.arrivedAtMs = nowMs;
     this.deadlineMs = nowMs + call.maxWaitMs;
@@ -142,6 +141,10 @@ export function demandOf(
   const demand = new CallDemand(engine.pricer, call, intent, project, nowMs);
   if (demand.bill?.priceSource === 'none') checkNoBudget(engine, call, intent, project);
   return demand;
+}
+
+function tokensOf(estimate: Intent['estimate']): TokenEstimate {
+  return typeof estimate === 'number' ? { likely: estimate, atMost: estimate, atLeast: estimate } : estimate();
 }
 
 function sideOf({ lane, grounded, provisionedOnly }: Intent['facts']): Side | undefined {

@@ -26,12 +26,13 @@ export class OutputHistory {
     return Math.min(maxOutputTokens, this.#mean);
   }
 
-  /** The worst case, until there is a history. */
+  /** The worst case at first, and less with each answer until there is a history. */
   reserveTokens(maxOutputTokens = MODEL_MAX_OUTPUT_TOKENS): number {
-    if (this.#samples < ENOUGH_SAMPLES) return maxOutputTokens;
+    if (this.#samples === 0) return maxOutputTokens;
+    const doubtTokens = this.#samples < ENOUGH_SAMPLES ? maxOutputTokens / (1 + this.#samples) : 0;
     return Math.min(
       maxOutputTokens,
-      Math.max(LEAST_RESERVE_TOKENS, PEAK_FACTOR * this.#peak, MEAN_FACTOR * this.#mean),
+      Math.max(LEAST_RESERVE_TOKENS, doubtTokens, PEAK_FACTOR * this.#peak, MEAN_FACTOR * this.#mean),
     );
   }
 }

@@ -19,8 +19,8 @@ export interface Demand {
   readonly priority: Priority;
   readonly client: string | undefined;
   amounts: Amounts;
-  /** A newer estimate. A call may wait while thousands of replies calibrate the estimators. */
-  readonly reestimate: (() => Amounts) | undefined;
+  /** A newer estimate. A call may wait while thousands of replies calibrate its tokens and its cost. */
+  readonly reestimate: () => Amounts;
   /** A safe low bound on its input tokens. */
   readonly leastTokens: number;
   /** Absent for a call that is free, which then counts against no budget and no task's caps. */

@@ -98,7 +98,7 @@ function advance(cursor: Cursor): PlannedTake {
   const { routes, flow } = cursor;
   const ticket = cursor.ticket as Ticket;
   const { demand } = ticket;
-  if (demand.reestimate && (routes.line.obstacle || demand.arrivedAtMs < routes.nowMs - STALE_ESTIMATE_MS))
+  if (routes.line.obstacle || demand.arrivedAtMs < routes.nowMs - STALE_ESTIMATE_MS)
     demand.amounts = demand.reestimate();
   const take = new PlannedTake(cursor, ticket);
   cursor.ticket = ticket.next;

@@ -6,6 +6,9 @@ import { dayHeadroom, foregroundExpiryMs, minuteHeadroom, noteForegroundSeen } f
 import { pacificDay, pacificMonth } from './pacific-day.ts';
 import { spendLimitMicroUsd, spendRateExpiryMs } from './spend-limit.ts';
 
+/** Beside other work, background calls in flight hold no more of a budget than this, or its calls would wait on them. */
+const BACKGROUND_RESERVES_PART = 1 / 4;
+
 export interface BudgetPeriod {
   readonly period: 'daily' | 'monthly';
   readonly key: string;
@@ -48,6 +51,10 @@ export function chargeMoney(charges: Charges, application: Application): void {
       };
       charges.window(key, 'microUsd', limit - kept, endMs, false, label);
       charges.window(key, 'reserveMicroUsd', Infinity, charges.leaseExpiryMs, false, label);
+      if (isBackground && minuteHeadroom(account.state.value, nowMs) > 0) {
+        const cap = limit * BACKGROUND_RESERVES_PART;
+        charges.window(`${key}/background-reserves`, 'reserveMicroUsd', cap, charges.leaseExpiryMs, false, label);
+      }
     }
     if (isBackground || !isBudgeted(budget)) continue;
     noteForegroundSeen(account, nowMs);

@@ -39,6 +39,24 @@ describe('a budget', () => {
     expect(world.log).toHaveLength(300);
   });
 
+  it('that is small and unspent keeps chat quick while a job starts', async () => {
+    const world = spending({ budget: { dailyUsd: 1.9 } }, { projects: { main: { google: { latencyMs: 10_000 } } } });
+    world.call({ priority: 'interactive' });
+    await world.advance(MINUTE);
+    world.backlog({ outputTokens: 20, maxOutputTokens: 65_536 });
+    await world.advance(3 * SECOND);
+    const chat = world.call({ priority: 'interactive' });
+    await world.advance(3 * MINUTE);
+    expect([chat.waitMs, world.answered().length > 80]).toEqual([0, true]);
+  });
+
+  it('that is small and unspent serves a first burst of slow chat', async () => {
+    const world = spending({ budget: { dailyUsd: 2 } }, { projects: { main: { google: { latencyMs: 15_000 } } } });
+    world.burst(20, { priority: 'interactive', outputTokens: 100 });
+    await world.advance(2 * MINUTE);
+    expect([world.answered().length, world.failed]).toEqual([20, []]);
+  });
+
   it('of a task stops that task alone', async () => {
     const world = spending({ tasks: { capped: { budget: { monthlyUsd: 0.1 } } } });
     const [capped, others] = [world.burst(20, { ...CENT, task: 'capped' }), world.burst(20, CENT)];
