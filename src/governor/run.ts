@@ -42,6 +42,11 @@ export function run<T>(engine: Engine, cost: Cost, fn: RunFunction<T>, defaultKe
 function demandFor(engine: Engine, call: Call, cost: Cost, defaultKey: string): Demand {
   const { inputTokens = 0, apiKey: secret = defaultKey } = cost;
   const model = normalizeModel(cost.model);
+  if ((engine.config.routes.get(model)?.model ?? model) !== model) {
+    throw badRequest(
+      `"${model}" is a route, and run() cannot choose the model that a function calls. Name that model, or use fetch.`,
+    );
+  }
   call.checkAllowed(model, undefined);
   const { directory } = engine.quota;
   const entryPoint = directory.entryPointFor(call.task);

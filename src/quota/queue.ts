@@ -118,7 +118,7 @@ export class Queue implements Participant {
       if (obstacle.cause === 'store' && outage && !line.patient)
         line.refuseAll({
           reason: 'store-unavailable',
-          message: `${outage.message} This instance's share of the quota has no room.`,
+          message: `${outage.message} This instance has no share of the model's quota, or has used it.`,
         });
       if (!isConfirmed || obstacle.cause === 'store') {
         wakeAtMs = Math.min(wakeAtMs, isConfirmed ? obstacle.recheckAtMs : nowMs);

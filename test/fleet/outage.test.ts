@@ -145,7 +145,7 @@ describeWithRedis('a fleet on Redis', () => {
     expect(both[0].sent).toBeGreaterThan(31);
     expect(outcomes.at(-1)).toMatchObject({
       status: 503,
-      message: expect.stringMatching(/share of the quota has no room/),
+      message: expect.stringMatching(/no share of the model's quota, or has used it/),
     });
   });
 

@@ -57,6 +57,11 @@ describe('run', () => {
     expect(governorFor().run(cost, () => 1)).rejects.toThrow(/needs a model|must be a number/),
   );
 
+  it('refuses a route in place of a model', () =>
+    expect(governorFor({ routes: { auto: { model: MODEL } } }).run({ model: 'auto' }, () => 1)).rejects.toThrow(
+      '"auto" is a route',
+    ));
+
   it("times out only the calls that hang, and calls each function in its own caller's context", async () => {
     const governor = governorFor({ timeout: '50ms' });
     const user = new AsyncLocalStorage();
