@@ -126,7 +126,8 @@ export class Scan {
     if (this.#hasGoodRow || !this.#firstProblem) return;
     const { name } = this.#source;
     const missing = absentFrom([...this.#columns], this.#recipe.columns);
-    if (this.#hasReadableRow && missing.length > 0) throw new MissingColumns(name, missing, this.#columns);
+    const hasColumns = this.#hasReadableRow && this.#columns.size > 0;
+    if (hasColumns && missing.length > 0) throw new MissingColumns(name, missing, this.#columns);
     throw new Error(`No row of ${name} can be sent. ${this.#firstProblem}`);
   }
 }

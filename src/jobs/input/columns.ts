@@ -35,7 +35,7 @@ export class MissingColumns extends Error {
   readonly listing: string;
 
   constructor(source: string, missing: readonly string[], found: Iterable<string>) {
-    const listing = `The columns found are ${quoted(found) || 'none'}.`;
+    const listing = `The columns found are ${quoted(found)}.`;
     super(`${source} has no column ${quoted(missing)}. ${listing} Correct the name in the prompt or in --attach.`);
     this.listing = listing;
   }

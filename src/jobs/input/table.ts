@@ -55,6 +55,11 @@ export function tableOf(
   separator?: string,
 ): Table {
   const { names, missing } = header;
+  if (missing.length > 0 && names.length === 0) {
+    throw new Error(
+      `${name} is empty, or its first ${HEADER_SEARCH_ROWS} rows are. Give a table with a header and rows.`,
+    );
+  }
   if (missing.length > 0) throw new MissingColumns(name, missing, names.filter(Boolean));
   const repeated = names.find((each, index) => names.indexOf(each) < index && absentFrom(needed, [each]).length === 0);
   if (repeated) throw new Error(`${name} has two columns named ${quoted([repeated])}. Rename one of them.`);
