@@ -1,7 +1,7 @@
 import type { Budget, Limits } from '../config/config.ts';
 import { LANES, type Lane } from '../gemini/lane.ts';
 import { DAY_MS, MINUTE_MS } from '../quota/clock.ts';
-import { forecast, type Room } from '../quota/forecast.ts';
+import { type BudgetLeft, forecast, type Room, spendRateCallsPerMinute } from '../quota/forecast.ts';
 import { formatCount } from '../quota/words.ts';
 
 export interface Figures extends Room {
@@ -13,8 +13,6 @@ export interface Figures extends Room {
   readonly items?: number;
   /** What one request costs. Absent with no model, or no price for it. */
   readonly costUsd?: Readonly<Record<Lane, number>>;
-  /** Google's limit for ten minutes. */
-  readonly spendLimitUsd?: number;
   readonly budget: Budget;
 }
 
@@ -56,7 +54,6 @@ export const DAYS_A_MONTH = 30;
 /** Leaves room for retries, longer answers and busy days. */
 const BUDGET_CUSHION = 1.3;
 const MINUTES_A_DAY = DAY_MS / MINUTE_MS;
-const SPEND_WINDOW_MINUTES = 10;
 const PRIORITY_SHARE = 0.3;
 
 export function plan(figures: Figures, nowMs: number): Plan {
@@ -118,8 +115,8 @@ function dayCeilings({ limits, inputTokens, budget, costUsd }: Figures, lane: La
   return { rpd, tpd: tpd / inputTokens, budget: (budget.dailyUsd ?? Infinity) / (costUsd?.[lane] ?? 0) };
 }
 
-function spendCeiling({ spendLimitUsd = Infinity, costUsd }: Figures, lane: Lane): { 'spend-rate': number } {
-  return { 'spend-rate': spendLimitUsd / SPEND_WINDOW_MINUTES / (costUsd?.[lane] ?? 0) };
+function spendCeiling({ spendLimitUsd, costUsd }: Figures, lane: Lane): { 'spend-rate': number } {
+  return { 'spend-rate': spendRateCallsPerMinute(spendLimitUsd, costUsd?.[lane]) };
 }
 
 /** The first wins a tie. */
@@ -134,7 +131,7 @@ function planLane(figures: Figures, lane: Lane, items: number, nowMs: number): L
   const { monthlyUsd } = figures.budget;
   return {
     lane,
-    ...(lane === 'batch' ? batchTime(figures, items) : liveTime(figures, lane, items, nowMs)),
+    ...(lane === 'batch' ? batchTime(figures, items, nowMs) : liveTime(figures, lane, items, nowMs)),
     costUsd,
     fitsMonthlyBudget: costUsd === null || monthlyUsd === undefined ? null : costUsd <= monthlyUsd,
   };
@@ -143,25 +140,37 @@ function planLane(figures: Figures, lane: Lane, items: number, nowMs: number): L
 type Timing = Pick<LanePlan, 'durationMs' | 'binding'>;
 
 function liveTime(figures: Figures, lane: Lane, calls: number, nowMs: number): Timing {
-  const { margin, usedToday, inputTokens } = figures;
+  const { margin, usedToday, inputTokens, costUsd } = figures;
+  const { rpd = Infinity, tpd = Infinity } = figures.limits;
   const minute = lowest({ ...minuteCeilings(figures, lane), ...spendCeiling(figures, lane) });
-  const day = lowest(dayCeilings(figures, lane));
-  const limits = { rpm: minute && minute.requests * (1 - margin), rpd: day && day.requests * (1 - margin) };
-  const used = { rpd: usedToday.rpd, tpd: usedToday.tpd / inputTokens }[day?.binding ?? ''] ?? 0;
-  const found = forecast({ calls, tokensPerCall: 1 }, { limits, usedToday: { rpd: used, tpd: 0 } }, nowMs);
+  const usable = 1 - margin;
+  const limits = { rpm: minute && minute.requests * usable, rpd: rpd * usable, tpd: tpd * usable };
+  const work = { calls, tokensPerCall: inputTokens, usdPerCall: costUsd?.[lane] };
+  const found = forecast(work, { limits, usedToday, budgets: unspent(figures.budget, usable) }, nowMs);
   return {
     durationMs: found ? Math.round(found.durationMs) : null,
-    binding: (found && (found.binding === 'rpd' ? day : minute)?.binding) ?? null,
+    binding: (found?.binding === 'rpm' ? minute : found)?.binding ?? null,
   };
 }
 
 /** Google aims to finish a batch within a day, and takes only so many tokens at a time. */
-function batchTime(figures: Figures, items: number): Timing {
-  const { batchTokens = Infinity } = figures.limits;
-  const { budget = Infinity } = dayCeilings(figures, 'batch');
-  const perDay = lowest({ batchTokens: batchTokens / figures.inputTokens, budget });
-  const days = Math.max(1, Math.ceil(items / (perDay?.requests ?? Infinity)));
-  return { durationMs: days * DAY_MS, binding: perDay && days > 1 ? perDay.binding : null };
+function batchTime(figures: Figures, calls: number, nowMs: number): Timing {
+  const { limits, usedToday, inputTokens, costUsd, budget } = figures;
+  const days = Math.max(1, Math.ceil((calls * inputTokens) / (limits.batchTokens ?? Infinity)));
+  const work = { calls, tokensPerCall: inputTokens, usdPerCall: costUsd?.batch };
+  const lastSent = forecast(work, { limits: {}, usedToday, budgets: unspent(budget, 1) }, nowMs);
+  const byBudgetMs = (lastSent?.durationMs ?? 0) + DAY_MS;
+  if (byBudgetMs > days * DAY_MS) return { durationMs: byBudgetMs, binding: 'budget' };
+  return { durationMs: days * DAY_MS, binding: days > 1 ? 'batchTokens' : null };
+}
+
+/** The month has no margin, so that a load which fits it is never said to wait for the next. */
+function unspent({ dailyUsd = Infinity, monthlyUsd = Infinity }: Budget, usablePartOfDay: number): BudgetLeft[] {
+  const dayUsd = dailyUsd * usablePartOfDay;
+  return [
+    { owner: 'overall', period: 'daily', limitUsd: dayUsd, leftUsd: dayUsd },
+    { owner: 'overall', period: 'monthly', limitUsd: monthlyUsd, leftUsd: monthlyUsd },
+  ];
 }
 
 function backgroundCap({ budget, costUsd }: Figures): Plan['background'] {

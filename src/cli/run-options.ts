@@ -1,16 +1,15 @@
-import { basename, extname, resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseCount, parseDecimal } from '../config/quantities.ts';
 import { type GenerationSettings, MEDIA_RESOLUTIONS, THINKING_LEVELS } from '../gemini/generation.ts';
 import { isObject, type JsonObject } from '../gemini/json.ts';
+import { checkOptions } from '../jobs/check-options.ts';
 import { readWholeText } from '../jobs/input/text.ts';
-import { type JobOptions, LANES } from '../jobs/options.ts';
+import { type GivenOptions, IF_CHANGED, type JobOptions, LANES } from '../jobs/options.ts';
 import { causeOf } from '../jobs/words.ts';
 import { parseCountArgument } from './arguments.ts';
 import type { GovernorOptions } from './governor-options.ts';
 
-export interface RunFlags extends GovernorOptions, Omit<JobOptions, 'input' | 'out' | 'schema' | 'extra'> {
-  readonly out?: string;
+export interface RunFlags extends GovernorOptions, Omit<GivenOptions, 'input' | 'schema' | 'extra'> {
   readonly promptFile?: string;
   readonly systemFile?: string;
   readonly schema?: string;
@@ -59,7 +58,7 @@ export function addRunOptions(command: Command): Command {
     .option('--retry-failed', 'run the failed rows again')
     .addOption(
       new Option('--if-changed <action>', 'for answers from another prompt, model or settings (default: stop)').choices(
-        ['stop', 'redo', 'keep'],
+        IF_CHANGED,
       ),
     )
     .option('--no-wait', "exit with 75 in place of waiting for the next day's quota, a budget or a batch")
@@ -68,17 +67,18 @@ export function addRunOptions(command: Command): Command {
 }
 
 export async function jobOptionsOf(input: string, flags: RunFlags): Promise<JobOptions> {
-  const { promptFile, systemFile, schema, extra, shard } = flags;
-  const name = basename(resolve(input), extname(input)) + (shard ? `.${shard.index}-of-${shard.count}` : '');
-  return {
-    ...flags,
+  const { promptFile, systemFile, schema, extra, config, upstream, dryRun, ...same } = flags;
+  const given = {
+    ...same,
     input,
-    out: flags.out ?? `${name}.answers.jsonl`,
     prompt: promptFile === undefined ? flags.prompt : await readFlagFile('--prompt-file', promptFile),
     system: systemFile === undefined ? flags.system : await readFlagFile('--system-file', systemFile),
     schema: schema === undefined ? undefined : await readObject('--schema', schema),
     extra: extra === undefined ? undefined : await readObject('--extra', extra),
   };
+  return checkOptions(given, (name) =>
+    name === 'input' ? 'The input' : `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`,
+  );
 }
 
 /** An editor's final line break is no part of a prompt. */

@@ -4,7 +4,7 @@ import { requestAdvice, WORTH_ADVICE_MS } from '../jobs/monitor.ts';
 import { type JobOptions, LANES } from '../jobs/options.ts';
 import type { JobPreview } from '../jobs/preview.ts';
 import type { Counts, JobSummary, Progress } from '../jobs/progress.ts';
-import { basisWords, budgetWords, noPriceWords } from '../jobs/quote.ts';
+import { basisWords, budgetAdvice, budgetName, budgetWords, noPriceWords } from '../jobs/quote.ts';
 import { MINUTE_MS } from '../quota/clock.ts';
 import { counted, formatCount, formatDuration, formatUsd } from '../quota/words.ts';
 
@@ -14,6 +14,7 @@ export function progressText(progress: Progress): string {
   if (progress.phase === 'reading') return `Reading the input: ${counted(progress.rowsRead, 'row')}`;
   const { total, pending, failed, rowsPerMinute, remainingMs, waitingFor, limits, costUsd, batchesUnderWay } = progress;
   const limit = limits[waitingFor as CounterName];
+  const cause = progress.isBudgetReserved ? 'the budget reserved for calls in flight' : waitingFor;
   return [
     `${formatCount(total - pending)}/${formatCount(total)}`,
     failed > 0 && `${formatCount(failed)} failed`,
@@ -21,7 +22,7 @@ export function progressText(progress: Progress): string {
     remainingMs !== undefined && `${formatDuration(remainingMs)} left`,
     costUsd && formatUsd(costUsd),
     batchesUnderWay && `${batchesText(batchesUnderWay)} at Google`,
-    waitingFor && `held by ${waitingFor}${limit ? ` ${formatCount(limit)}` : ''}`,
+    waitingFor && `held by ${cause}${limit ? ` ${formatCount(limit)}` : ''}`,
   ]
     .filter(Boolean)
     .join(', ');
@@ -56,7 +57,7 @@ export function summaryText(summary: JobSummary, { out, cancelBatches }: JobOpti
 }
 
 export function previewText(preview: JobPreview, options: JobOptions): string {
-  const { total, pending, unsendable, firstProblem, calls, firstRequest, inputTokens, limits, forecast } = preview;
+  const { total, pending, unsendable, firstProblem, calls, firstRequest, inputTokens, forecast } = preview;
   const binding = forecast?.binding;
   const requestsBind = (binding === 'rpm' || binding === 'rpd') && (forecast?.durationMs ?? 0) >= WORTH_ADVICE_MS;
   return [
@@ -66,11 +67,8 @@ export function previewText(preview: JobPreview, options: JobOptions): string {
     preview.inputNote && `         ${preview.inputNote}`,
     `Calls:   ${formatCount(calls)}`,
     `Tokens:  about ${formatCount(inputTokens)} in${preview.isOutputMeasured ? '' : '; a trial with --limit 20 shows how many come out'}`,
-    options.lane === 'batch'
-      ? 'Time:    Google aims to finish each batch within 24 h'
-      : binding
-        ? `Time:    about ${formatDuration(forecast.durationMs)}, at ${formatCount(limits[binding] ?? 0)} ${COUNTER_WORDS[binding]}`
-        : `Time:    no limit is known yet, so add limits to the config; at 1,000 requests per minute, ${formatDuration((calls / 1000) * MINUTE_MS)}`,
+    `Time:    ${timeText(preview, options)}`,
+    forecast?.budget && budgetAdvice(options),
     requestsBind && requestAdvice(options),
     pending > 0 && pricesText(preview, options),
     'No call was made.',
@@ -82,6 +80,19 @@ export function previewText(preview: JobPreview, options: JobOptions): string {
 /** An error can quote a row, whose control characters must not reach the terminal. */
 export function printable(text: string): string {
   return text.replace(/\p{Cc}+/gu, ' ');
+}
+
+function timeText({ forecast, limits, calls }: JobPreview, { lane }: JobOptions): string {
+  const batchAim = 'Google aims to finish each batch within 24 h';
+  if (!forecast?.binding) {
+    if (lane === 'batch') return batchAim;
+    return `no limit is known yet, so add limits to the config; at 1,000 requests per minute, ${formatDuration((calls / 1000) * MINUTE_MS)}`;
+  }
+  const { binding, budget, durationMs } = forecast;
+  const about = `about ${formatDuration(durationMs)}`;
+  if (budget) return `${about}, within the ${budgetName(budget)}${lane === 'batch' ? `; ${batchAim}` : ''}`;
+  if (binding === 'spend-rate') return `${about}, at the limit on spend in ten minutes`;
+  return `${about}, at ${formatCount(limits[binding as CounterName] ?? 0)} ${COUNTER_WORDS[binding as CounterName]}`;
 }
 
 function costText({ costUsd, savedUsd, totalCostUsd }: JobSummary): string {

@@ -2,10 +2,11 @@ import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { loadConfig } from '../config/file.ts';
 import type { HttpGovernor } from '../governor/http.ts';
+import { checkConfigChange } from '../jobs/config-change.ts';
 import { runJobOn } from '../jobs/job.ts';
 import type { JobOptions } from '../jobs/options.ts';
 import { previewJobOn } from '../jobs/preview.ts';
-import { openGovernor } from '../wiring.ts';
+import { followConfigFile, openGovernor } from '../wiring.ts';
 import { addGovernorOptions, withUpstream } from './governor-options.ts';
 import { openDisplay } from './run-display.ts';
 import { addRunOptions, jobOptionsOf, type RunFlags } from './run-options.ts';
@@ -29,10 +30,16 @@ Exit codes: 0 done, 1 could not start, 2 some rows failed, 3 halted, 4 at --max-
     .action(async (input: string, flags: RunFlags) => {
       const options = await jobOptionsOf(input, flags);
       const { config, path } = loadConfig(flags.config);
-      const http = openGovernor(withUpstream(config, flags), undefined, 'job');
+      const first = withUpstream(config, flags);
+      const http = openGovernor(first, undefined, 'job');
       console.error(`Config: ${path ?? 'defaults'}. State: ${http.engine.quota.context.link.store.description}.`);
-      if (flags.dryRun) console.log(previewText(await previewJobOn(http, options), options));
-      else process.exitCode = await run(http, options);
+      if (flags.dryRun) return console.log(previewText(await previewJobOn(http, options), options));
+      if (path !== undefined) {
+        followConfigFile(http.engine, path, (changed) =>
+          checkConfigChange(first, withUpstream(changed, flags), options),
+        );
+      }
+      process.exitCode = await run(http, options);
     });
 }
 

@@ -15,8 +15,7 @@ import type { JobOptions } from './options.ts';
 
 /** Makes a job's calls through the governor, which does all waiting and retrying. */
 export class Caller {
-  readonly task: TaskConfig;
-  readonly priority: Priority;
+  readonly #firstTask: TaskConfig;
   readonly #isFlex: boolean;
   readonly #http: HttpGovernor;
   readonly #options: CallOptions;
@@ -39,8 +38,7 @@ export class Caller {
     const trial = http.engine.open(this.#options);
     trial.end();
     trial.checkAllowed(model, lane);
-    this.priority = trial.priority;
-    this.task = trial.task;
+    this.#firstTask = trial.task;
     this.#path = generatePath(http.engine.quota.directory.entryPointFor(this.task), model);
     this.#route = matchRoute('POST', this.#path);
     if (!this.#route.known)
@@ -50,6 +48,15 @@ export class Caller {
         '--lane batch needs the Developer API, and this job would use Vertex AI. --lane flex has the same price there.',
       );
     }
+  }
+
+  /** As the config has it now. */
+  get task(): TaskConfig {
+    return this.#http.engine.config.tasks.get(this.#firstTask.name) ?? this.#firstTask;
+  }
+
+  get priority(): Priority {
+    return this.#options.task === undefined ? 'background' : this.task.priority;
   }
 
   get hasBatchLane(): boolean {

@@ -6,13 +6,13 @@ import type { Telemetry } from '../telemetry/telemetry.ts';
 import { Caller } from './caller.ts';
 import type { Stop } from './lane.ts';
 import { Window } from './live/window.ts';
-import { longWait, Monitor } from './monitor.ts';
+import { longWait, Monitor, obstacleOf } from './monitor.ts';
 import type { JobOptions } from './options.ts';
 import type { JobSummary } from './progress.ts';
 import { Publisher } from './publisher.ts';
 import { Purse } from './purse.ts';
 import { type QuotaView, viewQuota } from './quota-view.ts';
-import { noPriceWords, openingWords } from './quote.ts';
+import { noPriceWords, opening } from './quote.ts';
 import { Recorder } from './recorder.ts';
 import { answerAll } from './rounds.ts';
 import { type Workspace, withWorkspace } from './workspace.ts';
@@ -27,7 +27,9 @@ type JobGovernor = HttpGovernor & { readonly telemetry?: Pick<Telemetry, 'report
 
 /** Runs a job to its end or its stop. The governor must be the job's own: it is closed either way. */
 export async function runJobOn(http: JobGovernor, options: JobOptions): Promise<JobSummary> {
-  const { clock } = http.engine;
+  const { clock, events } = http.engine;
+  events.on('config-applied', () => options.onNotice?.('Applied the changed config.'));
+  events.on('config-rejected', ({ message }) => options.onNotice?.(`The changed config was not applied. ${message}`));
   const startMs = clock.now();
   let reportAtMs = startMs + TICK_MS;
   const onRead = (rowsRead: number): void => {
@@ -78,16 +80,20 @@ class Run {
     this.#purse = new Purse(engine, caller, workspace, options.maxCost);
     this.#monitor = new Monitor(engine, options);
     this.#publisher = new Publisher(workspace, engine.clock, (message) => options.onNotice?.(message));
+    engine.events.on('config-applied', () => {
+      this.#window.maxBytes = engine.config.maxQueuedBytes * PART_OF_QUEUE;
+    });
     engine.events.on('settled', ({ usage, latencyMs }) => usage && this.#window.noteLatency(latencyMs));
   }
 
   async toEnd(startMs: number): Promise<JobSummary> {
     const resumed = this.#recorder.finishedCount;
     const [engine, workspace, purse, options] = [this.#http.engine, this.#workspace, this.#purse, this.#options];
-    if (options.onNotice && !options.cancelBatches) {
+    if (!options.cancelBatches) {
       const [{ pending }, view] = [this.#recorder.counts(), await this.#view()];
-      for (const words of await openingWords({ engine, workspace, purse, options }, pending, view))
-        options.onNotice(words);
+      const { perCall, notices } = await opening({ engine, workspace, purse, options }, pending, view);
+      this.#monitor.guess = perCall;
+      for (const notice of notices) options.onNotice?.(notice);
     }
     const stopListening = this.#listen();
     this.#tickSoon();
@@ -190,14 +196,14 @@ class Run {
     const nowMs = engine.clock.now();
     this.#window.adjust(view);
     const counts = this.#recorder.counts();
-    const progress = {
-      ...counts,
-      ...(lane === 'batch' ? { waitingFor: view.waitingFor } : this.#monitor.watch(counts, view, nowMs)),
-    };
+    const { isBudgetReserved, ...pace } =
+      lane === 'batch' ? obstacleOf(view) : this.#monitor.watch(counts, view, nowMs);
+    const progress = { ...counts, ...pace };
     const { costUsd } = this.#purse.cost;
     onProgress?.({
       phase: 'running',
       ...progress,
+      isBudgetReserved,
       limits: view.limits,
       costUsd,
       batchesUnderWay: batches.underWay.length,

@@ -8,7 +8,7 @@ import type { Stop } from './lane.ts';
 import type { JobOptions } from './options.ts';
 import type { Counts } from './progress.ts';
 import { isDaySpent, type QuotaView } from './quota-view.ts';
-import { budgetWords } from './quote.ts';
+import { budgetBoundWords, budgetWords, type PerCall } from './quote.ts';
 import { addTokens, NO_TOKENS, type Tokens, tokensOf } from './row.ts';
 
 const RATE_SPAN_MS = MINUTE_MS;
@@ -33,10 +33,18 @@ export function longWait(view: QuotaView, model: string, nowMs: number): Stop | 
   return view.budgetResetsAtMs ? { reason: 'would-wait', message: budgetSpentWords(view) } : undefined;
 }
 
-interface Pace {
+interface Obstacle {
+  readonly waitingFor?: string;
+  readonly isBudgetReserved?: boolean;
+}
+
+export function obstacleOf({ waitingFor, budgetResetsAtMs }: QuotaView): Obstacle {
+  return { waitingFor, isBudgetReserved: waitingFor === 'budget' && budgetResetsAtMs === undefined };
+}
+
+interface Pace extends Obstacle {
   readonly rowsPerMinute?: number;
   readonly remainingMs?: number;
-  readonly waitingFor?: string;
 }
 
 /** Measures a running job, and tells the user how it goes and what would help. */
@@ -44,17 +52,21 @@ export class Monitor {
   calls = 0;
   batches = 0;
   tokens: Tokens = NO_TOKENS;
+  /** Stands until a call has been answered. */
+  guess: PerCall | undefined;
+  #costUsd = 0;
   readonly #options: JobOptions;
   readonly #samples: { readonly atMs: number; readonly pending: number }[] = [];
-  #binding: { readonly cause?: string; readonly atMs: number } = { atMs: 0 };
+  #binding: { readonly obstacle?: Obstacle; readonly atMs: number } = { atMs: 0 };
   /** The last thing said on each subject. */
   readonly #said = new Map<string, unknown>();
 
   constructor({ events }: Engine, options: JobOptions) {
     this.#options = options;
-    events.on('settled', ({ usage }) => {
+    events.on('settled', ({ usage, costUsd }) => {
       if (!usage) return;
       this.calls++;
+      this.#costUsd += costUsd;
       this.tokens = addTokens(this.tokens, tokensOf(usage));
     });
     events.on('booked', ({ usage, lane }) => {
@@ -63,6 +75,10 @@ export class Monitor {
       this.tokens = addTokens(this.tokens, tokensOf(usage));
     });
     events.on('resumed', () => this.#said.delete('outage') && options.onNotice?.('Google is answering again.'));
+    // The limits that it has spoken of may be others now.
+    events.on('config-applied', () => {
+      for (const subject of this.#said.keys()) if (subject !== 'outage') this.#said.delete(subject);
+    });
     events.on('store-unavailable', ({ message }) => options.onNotice?.(message));
   }
 
@@ -82,12 +98,12 @@ export class Monitor {
     const rowsPerMinute = this.#rate(counts.pending, nowMs, this.isPaused(view));
     const work = {
       calls: Math.ceil(counts.pending / rowsPerCall),
-      tokensPerCall: this.tokens.input / Math.max(1, this.calls),
+      ...this.#perCall(),
       measuredCallsPerMinute: rowsPerMinute && rowsPerMinute / rowsPerCall,
     };
     const expected = forecast(work, view, nowMs);
     if (view.waitingFor || nowMs - this.#binding.atMs > BINDING_MEMORY_MS) {
-      this.#binding = { cause: view.waitingFor, atMs: nowMs };
+      this.#binding = { obstacle: obstacleOf(view), atMs: nowMs };
     }
     const atTheLimit = forecast({ ...work, measuredCallsPerMinute: undefined }, view, nowMs);
     if (atTheLimit && (this.calls > 0 || isDaySpent(view))) this.#advise(atTheLimit, view, nowMs);
@@ -98,7 +114,12 @@ export class Monitor {
     } else if (this.isPaused(view)) {
       this.#say('outage', true, () => `Waiting until calls go through again. The last reply was: ${view.holdMessage}`);
     }
-    return { rowsPerMinute, remainingMs: expected?.durationMs, waitingFor: this.#binding.cause };
+    return { rowsPerMinute, remainingMs: expected?.durationMs, ...this.#binding.obstacle };
+  }
+
+  #perCall(): PerCall {
+    if (this.calls === 0) return this.guess ?? { tokensPerCall: 0 };
+    return { tokensPerCall: this.tokens.input / this.calls, usdPerCall: this.#costUsd / this.calls };
   }
 
   #rate(pending: number, nowMs: number, isPaused: boolean): number | undefined {
@@ -112,10 +133,14 @@ export class Monitor {
     return ((first.pending - pending) / (nowMs - first.atMs)) * MINUTE_MS;
   }
 
-  #advise({ binding, durationMs }: Forecast, view: QuotaView, nowMs: number): void {
+  #advise({ binding, budget, durationMs }: Forecast, view: QuotaView, nowMs: number): void {
+    // The run began with a figure from a guessed cost, and this one is measured.
+    if (budget && view.budgetResetsAtMs && this.calls > 0) {
+      this.#say('budget-bound', true, () => budgetBoundWords(budget, durationMs, this.#options));
+    }
     const requestsBind = binding === 'rpd' || (binding === 'rpm' && view.waitingFor === 'rpm');
-    if (!requestsBind || durationMs < WORTH_ADVICE_MS) return;
-    const limit = view.limits[binding] as number;
+    const limit = requestsBind ? view.limits[binding] : undefined;
+    if (!requestsBind || limit === undefined || durationMs < WORTH_ADVICE_MS) return;
     this.#say(binding, true, () => {
       const finish = `about ${formatDuration(durationMs)} (${formatTime(nowMs + durationMs)})`;
       return `At ${formatCount(limit)} ${COUNTER_WORDS[binding]} the job will finish in ${finish}. ${requestAdvice(this.#options)}`;

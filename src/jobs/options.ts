@@ -4,14 +4,15 @@ import type { Progress } from './progress.ts';
 import type { RowResult } from './row.ts';
 
 export const LANES = ['standard', 'flex', 'batch'] as const;
+export const IF_CHANGED = ['stop', 'redo', 'keep'] as const;
 export type JobLane = (typeof LANES)[number];
 
-/** What to ask, of which rows. Each field is the `quotaline run` flag of the same name. */
-export interface JobOptions extends GenerationSettings {
+/** What to ask, of which rows. Most fields are the `quotaline run` flag of the same name. */
+export interface GivenOptions extends GenerationSettings {
   /** A file, a folder of images, or the rows themselves. An iterable is read to its end before the first call. */
   readonly input: string | Iterable<unknown> | AsyncIterable<unknown>;
-  /** A `.jsonl`, `.csv` or `.tsv` file. The journal is kept beside it. */
-  readonly out: string;
+  /** A `.jsonl`, `.csv` or `.tsv` file. The journal is kept beside it. For a path, `INPUT.answers.jsonl` by default. */
+  readonly out?: string;
   readonly model: string;
   /** Text with `{{column}}` in it. Left out for rows in the Batch API's request form. */
   readonly prompt?: string;
@@ -40,7 +41,7 @@ export interface JobOptions extends GenerationSettings {
   readonly cancelBatches?: boolean;
   readonly retryFailed?: boolean;
   /** What to do with answers that were made with another prompt, model or settings. `stop` by default. */
-  readonly ifChanged?: 'stop' | 'redo' | 'keep';
+  readonly ifChanged?: (typeof IF_CHANGED)[number];
   /** False ends the job where it would sleep: for the next day's quota, a budget or a batch. */
   readonly wait?: boolean;
   /** Stops the job. Calls in flight get 30 s to finish. */
@@ -55,23 +56,7 @@ export interface JobOptions extends GenerationSettings {
   readonly onResult?: (result: RowResult) => void;
 }
 
-export function checkOptions({ limit, rowsPerCall, shard, lane = 'standard', cache, maxCost }: JobOptions): void {
-  if (!LANES.includes(lane)) throw new Error(`--lane must be one of ${LANES.join(', ')}.`);
-  if (maxCost !== undefined && !(maxCost > 0)) throw new Error('--max-cost must be a number of dollars above 0.');
-  if (lane === 'batch' && (rowsPerCall ?? 1) > 1) {
-    throw new Error('A batch uses none of the quota of requests, so leave out --rows-per-call, or use --lane flex.');
-  }
-  if (lane === 'batch' && cache) {
-    throw new Error('A cache could lapse before a batch runs, so leave out --cache, or use --lane flex.');
-  }
-  for (const [flag, count] of Object.entries({ limit, 'rows-per-call': rowsPerCall })) {
-    if (count !== undefined && !isCount(count)) throw new Error(`--${flag} must be a whole number, 1 or more.`);
-  }
-  if (shard && !(isCount(shard.index) && isCount(shard.count) && shard.index <= shard.count)) {
-    throw new Error('--shard must be I/N with I from 1 to N, such as 1/4.');
-  }
-}
-
-function isCount(value: number): boolean {
-  return Number.isSafeInteger(value) && value >= 1;
+/** Options that `checkOptions` has passed and completed. */
+export interface JobOptions extends GivenOptions {
+  readonly out: string;
 }

@@ -43,7 +43,7 @@ export async function planJob(
   if (!digest || reading?.digest !== digest) {
     const layout = await new Scan(source, recipe, journal, options).run(maxRows, onRead).catch((error) => {
       if (recipe.hasPrompt || !(error instanceof MissingColumns)) throw error;
-      throw new Error(`Give --prompt or --prompt-file, with {{column}} in it. ${error.listing}`);
+      throw new Error(`Give a prompt, with {{column}} in it. ${error.listing}`);
     });
     journal.relink(recipe.digest, ifChanged === 'keep');
     if (ifChanged !== 'redo' && answerCount > 0 && Object.keys(journal.answersByRecipe()).length === 0) {

@@ -2,14 +2,14 @@ import type { Limits } from '../config/config.ts';
 import type { JsonObject } from '../gemini/json.ts';
 import { normalizeModel } from '../gemini/model-name.ts';
 import type { HttpGovernor } from '../governor/http.ts';
-import { type Forecast, forecast } from '../quota/forecast.ts';
+import type { BudgetLeft, Forecast } from '../quota/forecast.ts';
 import { bodyOf } from './body.ts';
 import { Caller } from './caller.ts';
 import type { JobOptions } from './options.ts';
 import { packsOf, requestFor } from './packing.ts';
 import { Purse } from './purse.ts';
-import { type BudgetLeft, viewQuota } from './quota-view.ts';
-import { type Quote, quoteJob } from './quote.ts';
+import { viewQuota } from './quota-view.ts';
+import { forecastQuote, type Quote, quoteJob } from './quote.ts';
 import { type Workspace, withWorkspace } from './workspace.ts';
 
 /** What a run would do now. */
@@ -28,7 +28,7 @@ export interface JobPreview extends Quote {
   /** False on Vertex AI. */
   readonly hasBatchLane: boolean;
   readonly limits: Limits;
-  /** Absent when no limit is known. */
+  /** Absent when no limit is known. In the Batch lane it is the time until the last batch is sent, if a budget delays that. */
   readonly forecast?: Forecast;
 }
 
@@ -46,9 +46,7 @@ export async function previewJobOn(http: HttpGovernor, options: JobOptions): Pro
       return { ...counts, ...quote, inputNote: workspace.layout.note };
     });
     const view = await viewQuota(engine, caller.projects(), caller.task, model);
-    const tokensPerCall = work.inputTokens / Math.max(1, work.calls);
-    const expected =
-      options.lane === 'batch' ? undefined : forecast({ ...work, tokensPerCall }, view, engine.clock.now());
+    const expected = forecastQuote(work, work.calls, { engine, options }, view);
     return { ...work, limits: view.limits, budget: view.budget, hasBatchLane: caller.hasBatchLane, forecast: expected };
   } finally {
     await http.close(0);

@@ -16,6 +16,8 @@ export type Progress =
       readonly remainingMs?: number;
       /** The counter (`rpm`, `tpm`, …) or kind of hold that keeps calls waiting. */
       readonly waitingFor?: string;
+      /** True when they wait for a budget that is not spent, but set aside for calls in flight. */
+      readonly isBudgetReserved?: boolean;
       readonly limits: Limits;
       /** By this run so far. A batch counts once its results are in. */
       readonly costUsd?: number;

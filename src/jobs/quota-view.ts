@@ -1,19 +1,12 @@
-import { COUNTERS, type CounterName, type Limits, type TaskConfig } from '../config/config.ts';
+import { COUNTERS, type CounterName, type TaskConfig } from '../config/config.ts';
 import type { Engine } from '../governor/engine.ts';
 import type { BudgetStatus } from '../quota/budget-status.ts';
+import type { BudgetLeft, Room } from '../quota/forecast.ts';
 import { LEASE_LIFE_MS } from '../quota/leases.ts';
 import type { Project } from '../quota/project.ts';
 
-export interface BudgetLeft extends Pick<BudgetStatus, 'owner' | 'period'> {
-  readonly limitUsd: number;
-  readonly leftUsd: number;
-}
-
-/** The quota as one job sees it. */
-export interface QuotaView {
-  /** Over all its projects, and within its task's caps. */
-  readonly limits: Limits;
-  readonly usedToday: { readonly rpd: number; readonly tpd: number };
+/** The quota as one job sees it: over all its projects, and within its task's caps. */
+export interface QuotaView extends Room {
   /** The counter or kind of hold that keeps its next call waiting. */
   readonly waitingFor?: string;
   /** Google's words, while it refuses or fails all calls. */
@@ -43,43 +36,52 @@ export async function viewQuota(
     counter,
     Math.min(total(counter, 'limit'), task.limits[counter] ?? Infinity),
   ]);
-  const { cause, readyAtMs = 0 } = status.waiting.find((line) => line.task === task.name && line.cause) ?? {};
+  const { cause, ownLimit, readyAtMs = 0 } = status.waiting.find((line) => line.task === task.name && line.cause) ?? {};
   // For a moment after midnight, the queue still names the day that is over.
   const isStale = isDayCounter(cause) && readyAtMs <= clock.now();
+  // A shorter wait is for the calls in flight, whose reserves are leases.
+  const isBudgetSpent = cause === 'budget' && readyAtMs > clock.now() + LEASE_LIFE_MS;
+  const budgets = budgetsOf(status.budgets, used, task);
+  const [tightest] = budgets.toSorted((a, b) => a.leftUsd - b.leftUsd);
+  // What a spent budget still shows is kept for other work.
+  const isClosed = ({ owner, period }: BudgetLeft): boolean =>
+    isBudgetSpent && period === ownLimit?.period && owner.includes(ownLimit.owner);
+  const spendLimitUsd = used.reduce((sum, { settings }) => sum + (settings.spendLimitUsd ?? Infinity), 0);
   return {
     limits: Object.fromEntries(limits.filter(([, limit]) => limit !== Infinity)),
     usedToday: { rpd: total('rpd', 'used'), tpd: total('tpd', 'used') },
+    spendLimitUsd: spendLimitUsd < Infinity ? spendLimitUsd : undefined,
+    closedToday: isDayCounter(cause) && !isStale ? cause : undefined,
     waitingFor: isStale ? undefined : cause,
     holdMessage: pools.find(({ hold }) => hold)?.hold?.message,
-    budget: tightestBudget(status.budgets, used, task),
-    // A shorter wait is for the calls in flight, whose reserves are leases.
-    budgetResetsAtMs: cause === 'budget' && readyAtMs > clock.now() + LEASE_LIFE_MS ? readyAtMs : undefined,
+    budgets: budgets.map((budget) => (isClosed(budget) ? { ...budget, leftUsd: 0 } : budget)),
+    budget: tightest,
+    budgetResetsAtMs: isBudgetSpent ? readyAtMs : undefined,
   };
 }
 
-function tightestBudget(
-  budgets: readonly BudgetStatus[],
-  projects: readonly Project[],
-  task: TaskConfig,
-): BudgetLeft | undefined {
-  const paying = projects.filter(({ settings }) => !settings.freeTier);
-  if (paying.length === 0) return undefined;
-  // With several projects, the job goes on in another when one's budget is spent.
-  const owners = ['overall', `task "${task.name}"`, projects.length === 1 && `project "${paying[0]?.name}"`];
-  const [tightest] = budgets
-    .flatMap(({ owner, period, limitUsd, spentUsd }) =>
-      limitUsd !== undefined && owners.includes(owner)
-        ? { owner, period, limitUsd, leftUsd: Math.max(0, limitUsd - spentUsd) }
-        : [],
-    )
-    .sort((a, b) => a.leftUsd - b.leftUsd);
-  return tightest;
+/** The job goes on in another project when one's budget is spent, so those count as one, and only if each has one. */
+function budgetsOf(all: readonly BudgetStatus[], projects: readonly Project[], task: TaskConfig): BudgetLeft[] {
+  if (projects.every(({ settings }) => settings.freeTier)) return [];
+  const groups = [['overall'], [`task "${task.name}"`], projects.map(({ name }) => `project "${name}"`)];
+  return groups.flatMap((owners) =>
+    (['daily', 'monthly'] as const).flatMap((period) => {
+      const parts = all.filter((each) => each.limitUsd && each.period === period && owners.includes(each.owner));
+      if (parts.length < owners.length) return [];
+      return {
+        owner: owners.join(' and '),
+        period,
+        limitUsd: parts.reduce((sum, { limitUsd = 0 }) => sum + limitUsd, 0),
+        leftUsd: parts.reduce((sum, { limitUsd = 0, spentUsd }) => sum + Math.max(0, limitUsd - spentUsd), 0),
+      };
+    }),
+  );
 }
 
-export function isDaySpent({ waitingFor }: QuotaView): boolean {
-  return isDayCounter(waitingFor);
+export function isDaySpent({ closedToday }: QuotaView): boolean {
+  return closedToday !== undefined;
 }
 
-function isDayCounter(cause: string | undefined): boolean {
+function isDayCounter(cause: string | undefined): cause is 'rpd' | 'tpd' {
   return cause === 'rpd' || cause === 'tpd';
 }

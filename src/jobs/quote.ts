@@ -1,9 +1,10 @@
 import type { Engine } from '../governor/engine.ts';
-import { counted, formatCount, formatUsd } from '../quota/words.ts';
+import { type BudgetLeft, type Forecast, forecast, type Work } from '../quota/forecast.ts';
+import { counted, formatCount, formatDuration, formatUsd } from '../quota/words.ts';
 import { overRows, sampleCalls, UsageGuesser, type Variant } from './cost.ts';
 import { type JobLane, type JobOptions, LANES } from './options.ts';
 import type { Purse } from './purse.ts';
-import type { BudgetLeft, QuotaView } from './quota-view.ts';
+import type { QuotaView } from './quota-view.ts';
 import type { Workspace } from './workspace.ts';
 
 const SMALL_MODELS = ['gemini-3.1-flash-lite', 'gemini-3.5-flash-lite'];
@@ -64,16 +65,46 @@ function isCheaper({ model, usd }: Price, earlier: readonly Price[]): boolean {
   return earlier.every((other, index) => usd.standard < other.usd.standard || (index > 0 && other.model !== model));
 }
 
-/** What a run begins by saying. */
-export async function openingWords(quoting: Quoting, pending: number, view: QuotaView | undefined): Promise<string[]> {
-  const { journal, lastRow, batches } = quoting.workspace;
+export type PerCall = Pick<Work, 'tokensPerCall' | 'usdPerCall'>;
+
+function perCallOf({ inputTokens, prices }: Quote, calls: number, lane: JobLane = 'standard'): PerCall {
+  return { tokensPerCall: inputTokens / Math.max(1, calls), usdPerCall: prices[0].usd[lane] / Math.max(1, calls) };
+}
+
+/** Batches wait for no limit but a budget, and their forecast ends when the last is sent. */
+export function forecastQuote(
+  quote: Quote,
+  calls: number,
+  { engine, options }: Pick<Quoting, 'engine' | 'options'>,
+  view: QuotaView,
+): Forecast | undefined {
+  const room = options.lane === 'batch' ? { limits: {}, usedToday: view.usedToday, budgets: view.budgets } : view;
+  return forecast({ calls, ...perCallOf(quote, calls, options.lane) }, room, engine.clock.now());
+}
+
+/** What a run begins by saying, and its guess of a call until one has been answered. */
+export async function opening(
+  quoting: Quoting,
+  pending: number,
+  view: QuotaView | undefined,
+): Promise<{ notices: string[]; perCall?: PerCall }> {
+  const { workspace, options } = quoting;
+  const { journal, lastRow, batches } = workspace;
   const sentRows = batches.underWay.length > 0 ? journal.batchedCount(lastRow) : 0;
   const rows = pending - sentRows;
-  return [
-    sentRows > 0 &&
+  const notices: string[] = [];
+  if (sentRows > 0) {
+    notices.push(
       `An earlier run sent ${counted(sentRows, 'row')} in batches. This one collects them, unless you add --cancel-batches.`,
-    rows > 0 && costWords(await quoteJob(quoting, rows, false), rows, quoting, view),
-  ].filter((words) => words !== false);
+    );
+  }
+  if (rows <= 0) return { notices };
+  const quote = await quoteJob(quoting, rows, false);
+  const calls = Math.ceil(rows / (options.rowsPerCall ?? 1));
+  const expected = view && forecastQuote(quote, calls, quoting, view);
+  notices.push(costWords(quote, rows, quoting, view));
+  if (expected?.budget) notices.push(budgetBoundWords(expected.budget, expected.durationMs, options));
+  return { notices, perCall: perCallOf(quote, calls, options.lane) };
 }
 
 function costWords(quote: Quote, rows: number, quoting: Quoting, view: QuotaView | undefined): string {
@@ -85,7 +116,7 @@ function costWords(quote: Quote, rows: number, quoting: Quoting, view: QuotaView
     `Likely cost: ${formatUsd(usd)} for ${counted(rows, 'row')} in the ${lane} lane, ${basisWords(quote)}.`,
     view ? budgetWords(view.budget) : 'What is left of any budget is not known until the store answers.',
     maxCost !== undefined && `--max-cost leaves ${formatUsd(leftUsd)}.`,
-    usd > Math.min(leftUsd, view?.budget?.leftUsd ?? Infinity) && 'That may not be enough for every row.',
+    usd > leftUsd && `That is likely to cover ${counted(Math.floor((rows * leftUsd) / usd), 'row')}.`,
   ]
     .filter(Boolean)
     .join(' ');
@@ -98,8 +129,19 @@ export function basisWords({ outputTokens, isOutputMeasured, priceSource }: Quot
 
 export function budgetWords(budget: BudgetLeft | undefined): string {
   if (!budget) return 'No budget is set.';
-  const { owner, period, limitUsd, leftUsd } = budget;
-  return `The ${period} budget${owner === 'overall' ? '' : ` for ${owner}`} has ${formatUsd(leftUsd)} left of ${formatUsd(limitUsd)}.`;
+  return `The ${budgetName(budget)} has ${formatUsd(budget.leftUsd)} left of ${formatUsd(budget.limitUsd)}.`;
+}
+
+export function budgetName({ owner, period }: BudgetLeft): string {
+  return `${period} budget${owner === 'overall' ? '' : ` for ${owner}`}`;
+}
+
+export function budgetBoundWords(budget: BudgetLeft, durationMs: number, options: JobOptions): string {
+  return `Within the ${budgetName(budget)}, the job will take about ${formatDuration(durationMs)}. ${budgetAdvice(options)}`;
+}
+
+export function budgetAdvice({ lane = 'standard' }: JobOptions): string {
+  return `To finish sooner: raise the budget in the config${lane === 'standard' ? ', or halve the cost with --lane flex' : ''}.`;
 }
 
 export function noPriceWords(model: string): string {

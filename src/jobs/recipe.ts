@@ -103,7 +103,7 @@ export class Recipe {
     const shapesRequests = Object.keys(this.settings).length > 0 || this.attachColumns.length > 0 || rowsPerCall > 1;
     if (!this.#template && shapesRequests) {
       throw new Error(
-        "Give --prompt or --prompt-file. Without one, each row must hold its whole request, in the Batch API's form, and no flag can add to it.",
+        "Give a prompt. Without one, each row must hold its whole request, in the Batch API's form, and no option can add to it.",
       );
     }
   }

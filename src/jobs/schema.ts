@@ -16,7 +16,7 @@ const DESCRIBING_KEYWORDS = ['type', 'properties', 'enum', 'anyOf', 'oneOf', 'al
 export async function compileSchema(given: unknown): Promise<AnswerSchema> {
   if (!isObject(given) || !DESCRIBING_KEYWORDS.some((keyword) => keyword in given)) {
     throw new Error(
-      '--schema must be a JSON Schema, such as {"type":"object","properties":{"tag":{"type":"string"}}}.',
+      'The schema must be a JSON Schema, such as {"type":"object","properties":{"tag":{"type":"string"}}}.',
     );
   }
   const { $schema, $id: _, ...jsonSchema } = JSON.parse(JSON.stringify(given), toStandardForm);
@@ -28,7 +28,7 @@ export async function compileSchema(given: unknown): Promise<AnswerSchema> {
       validate(value) ? undefined : ajv.errorsText(validate.errors, { dataVar: 'answer' });
     return { jsonSchema, fields: Object.keys(asObject(jsonSchema.properties)), fault };
   } catch (error) {
-    throw new Error(`--schema is not a valid JSON Schema: ${(error as Error).message}.`);
+    throw new Error(`The schema is not a valid JSON Schema: ${(error as Error).message}.`);
   }
 }
 

@@ -7,7 +7,7 @@ import { BatchRegister } from './batch/register.ts';
 import { openSource } from './input/source.ts';
 import { Journal } from './journal.ts';
 import { lockJob } from './lock.ts';
-import { checkOptions, type JobOptions } from './options.ts';
+import type { JobOptions } from './options.ts';
 import { OutputFile } from './output/file.ts';
 import { type Plan, planJob } from './plan.ts';
 import { Recipe } from './recipe.ts';
@@ -35,7 +35,6 @@ export async function withWorkspace<T>(
   { isDry, onRead }: Visit,
   work: (workspace: Workspace) => Promise<T>,
 ): Promise<T> {
-  checkOptions(given);
   const [source, options] = await openSource(given);
   const recipe = await Recipe.of(options);
   const output = new OutputFile(options.out, recipe.schema?.fields ?? []);

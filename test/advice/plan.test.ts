@@ -39,7 +39,7 @@ test('each lane has its own price and pace', () => {
   expect(found.spendWindow.requestsPerMinute).toBe(100);
   expect(found.lanes).toMatchObject([
     { lane: 'standard', durationMs: HOUR_MS, binding: 'spend-rate', costUsd: 60, fitsMonthlyBudget: true },
-    { lane: 'priority', durationMs: 1.8 * HOUR_MS, fitsMonthlyBudget: false },
+    { lane: 'priority', durationMs: expect.closeTo(660.5 * HOUR_MS, -4), binding: 'budget', fitsMonthlyBudget: false },
     { lane: 'flex', durationMs: HOUR_MS / 2, costUsd: 30 },
     { lane: 'batch', durationMs: 72 * HOUR_MS, binding: 'batchTokens' },
   ]);

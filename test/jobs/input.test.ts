@@ -60,6 +60,10 @@ test.each([
   ['a.xlsx', 'title\nx', /as a workbook/],
   ['a.xlsx', workbook({ One: SHEET, Two: SHEET }), /"One", "Two". Choose one with --sheet/],
   ['a.json', '', /is empty/],
+  ['a.csv', '', /a\.csv is empty/],
+  ['a.tsv', '\uFEFF\r\n \r\n', /a\.tsv is empty/],
+  ['a.xlsx', workbook({ One: [] }), /"One" of .* is empty/],
+  ['a.jsonl', '{}\n{}', /Row 1: The row has no "title"/],
   ['a.xls', 'x', /save it as \.csv/],
 ])('a bad %s stops the job before any call, and leaves nothing (%#)', async (name, content, message) => {
   const bench = await setUp();
@@ -149,7 +153,7 @@ test("rows in the Batch API's form are sent as they are", async () => {
   expect(bench.calls[0].body).toEqual(request);
   expect(bench.results()).toMatchObject([{ json: { n: 1 }, input: { key: 'k1' } }]);
   await expect(bench.run([{ title: 'a' }], { prompt: undefined, out: 'b.csv' })).rejects.toThrow(
-    /Give --prompt.*"title"/,
+    /Give a prompt.*"title"/,
   );
 });
 

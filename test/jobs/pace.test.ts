@@ -54,6 +54,45 @@ test.each([
   expect(forecast({ calls: 300, tokensPerCall: 100 }, view, NOON_PACIFIC)).toEqual(expected);
 });
 
+const budget = (period, limitUsd, leftUsd = limitUsd) => ({ owner: 'overall', period, limitUsd, leftUsd });
+const at = (time) => Date.parse(time) - NOON_PACIFIC;
+
+test.each([
+  ['a budget that suffices', { budgets: [budget('daily', 300)] }, HOUR, 'rpm'],
+  ['a daily budget', { budgets: [budget('daily', 100, 50)] }, at('2027-02-04T08:10Z'), 'budget'],
+  ['a monthly budget, into summer time', { budgets: [budget('monthly', 125)] }, at('2027-04-01T07:10Z'), 'budget'],
+  [
+    'a day too small to use the month',
+    { budgets: [budget('monthly', 200), budget('daily', 5)] },
+    at('2027-04-01T07:01Z'),
+    'budget',
+  ],
+  [
+    'a spent month and then a day limit',
+    { limits: { rpm: 5, rpd: 100 }, budgets: [budget('monthly', 1000, 0)] },
+    at('2027-03-03T08:20Z'),
+    'budget',
+  ],
+  [
+    'a spent budget beside a lower day limit',
+    { limits: { rpm: 5, rpd: 400 }, budgets: [budget('daily', 1000, 0)] },
+    13 * HOUR,
+    'budget',
+  ],
+  [
+    'a spent month and then many days',
+    { limits: { rpm: 5, rpd: 5 }, budgets: [budget('monthly', 200, 0)] },
+    at('2027-04-29T07:01Z'),
+    'rpd',
+  ],
+  ['a day that closed short of any known limit', { closedToday: 'rpd' }, 13 * HOUR, 'rpd'],
+  ['the limit on spend in ten minutes', { spendLimitUsd: 10 }, 5 * HOUR, 'spend-rate'],
+])('forecasts 300 calls of a dollar under %s', (_, room, durationMs, binding) => {
+  const view = { limits: { rpm: 5 }, usedToday: { rpd: 0, tpd: 0 }, ...room };
+  const found = forecast({ calls: 300, tokensPerCall: 1, usdPerCall: 1 }, view, NOON_PACIFIC);
+  expect(found).toMatchObject({ durationMs: expect.closeTo(durationMs, 0), binding });
+});
+
 test("progress names the counter that binds, and a task's own cap counts", async () => {
   const bench = await setUp();
   bench.config.tasks = { nightly: { priority: 'background', rpm: 120 } };

@@ -31,10 +31,11 @@ export class BatchLane implements Lane {
   async answer(rows: Iterable<PendingRow>, report: Report): Promise<void> {
     const { stopping, spoolPath, batches, engine, say } = this.#parts;
     const submitter = new Submitter(this.#parts);
+    const stopListening = engine.events.on('config-applied', () => submitter.tryAgain());
     let faults = 0;
     while (!stopping.aborted) {
       try {
-        if (await this.#collect(report)) submitter.dueAtMs = 0;
+        if (await this.#collect(report)) submitter.tryAgain();
         await submitter.submit(rows, report);
         if (batches.isEmpty) break;
         faults = 0;
@@ -46,6 +47,7 @@ export class BatchLane implements Lane {
         await this.#sleepUntil(engine.clock.now() + Math.min(SECOND_MS * 2 ** faults++, MINUTE_MS));
       }
     }
+    stopListening();
     await rm(spoolPath, { force: true });
   }
 

@@ -60,6 +60,11 @@ export class Submitter {
     }
   }
 
+  /** There may be more room than when it last looked. */
+  tryAgain(): void {
+    this.dueAtMs = 0;
+  }
+
   async discardDrafts(): Promise<void> {
     const { batches, api } = this.#parts;
     this.#waiting = undefined;

@@ -16,7 +16,7 @@ const LATENCY_WEIGHT = 0.02;
  * once there has been an answer, so that the first refusal finds few calls on their way.
  */
 export class Window {
-  readonly #maxBytes: number;
+  maxBytes: number;
   #size = FIRST_CALLS;
   #calls = 0;
   #bytes = 0;
@@ -25,12 +25,12 @@ export class Window {
   #wake: (() => void) | undefined;
 
   constructor(maxBytes: number) {
-    this.#maxBytes = maxBytes;
+    this.maxBytes = maxBytes;
   }
 
   hasRoomFor(bytes: number): boolean {
     this.#wasFull ||= this.#calls >= this.#size;
-    return this.#calls === 0 || (this.#calls < this.#size && this.#bytes + bytes <= this.#maxBytes);
+    return this.#calls === 0 || (this.#calls < this.#size && this.#bytes + bytes <= this.maxBytes);
   }
 
   get calls(): number {
