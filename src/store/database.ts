@@ -48,7 +48,9 @@ export function fileError(error: unknown, path: string, { noun }: FileFormat, if
     'Check that the path is a file in a folder that this user can write to, on a local disk with free space.';
   if (error instanceof FormatError) advice = error.advice;
   else if (/locked|busy/i.test(message)) advice = 'Another program is holding it: close that program.';
-  else if (/malformed|not a database|corrupt|no such table/i.test(message)) advice = `It is damaged. ${ifDamaged}`;
+  else if (/not a database/i.test(message))
+    advice = `It is not a Quotaline ${noun}. Choose another path, or give that file another name.`;
+  else if (/malformed|corrupt|no such table/i.test(message)) advice = `It is damaged. ${ifDamaged}`;
   return new Error(`Cannot use the ${noun} ${path}: ${message}. ${advice}`, { cause: error });
 }
 

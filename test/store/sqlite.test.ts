@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Libsql from 'libsql';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -21,7 +21,19 @@ describeStoreContract('SQLite', () => {
 
 describe('the state file', () => {
   it.each([
-    ['text', (path) => writeFileSync(path, 'projects:\n'.repeat(200)), /damaged.*Move it away/],
+    [
+      'text',
+      (path) => writeFileSync(path, 'projects:\n'.repeat(200)),
+      /not a Quotaline state file\. Choose another path/,
+    ],
+    [
+      'cut short',
+      (path) => {
+        new Libsql(path).exec('CREATE TABLE a (a); CREATE TABLE b (b)');
+        truncateSync(path, 200);
+      },
+      /damaged.*Move it away/,
+    ],
     [
       "another program's database",
       (path) => new Libsql(path).exec('CREATE TABLE mine (a)'),
