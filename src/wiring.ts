@@ -1,4 +1,5 @@
 import type { Config } from './config/config.ts';
+import type { ReadOptions } from './config/file.ts';
 import { watchConfigFile } from './config/watch.ts';
 import type { Engine } from './governor/engine.ts';
 import { GoogleAuthorizer } from './governor/google-authorizer.ts';
@@ -20,6 +21,7 @@ export function followConfigFile(
   engine: Engine,
   path: string,
   prepare = (config: Config): Config => config,
+  options?: ReadOptions,
 ): ReturnType<typeof watchConfigFile> {
   const reject = ({ message }: Error): void => engine.events.emit({ type: 'config-rejected', message });
   const apply = (read: Config): void => {
@@ -33,5 +35,5 @@ export function followConfigFile(
       reject(error as Error);
     }
   };
-  return watchConfigFile(path, apply, reject);
+  return watchConfigFile(path, apply, reject, options);
 }

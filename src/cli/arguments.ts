@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { parseCount, parseDecimal, parseDurationMs, parseShare } from '../config/quantities.ts';
+import { millisecondsSlip, parseCount, parseDecimal, parseDurationMs, parseShare } from '../config/quantities.ts';
 
 // Parsers for commander. It prints their errors after the option's name and the value given.
 
@@ -22,6 +22,8 @@ export function parseDecimalArgument(text: string): number {
 }
 
 export function parseDurationArgument(text: string): number {
+  const slip = millisecondsSlip(text);
+  if (slip) throw new InvalidArgumentError(`It ${slip}`);
   return expect(parseDurationMs(text), 'a duration such as 500ms, 30s or 2m');
 }
 

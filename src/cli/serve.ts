@@ -1,6 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
-import { loadConfig } from '../config/file.ts';
+import type { Config } from '../config/config.ts';
+import { loadConfig, type ReadOptions } from '../config/file.ts';
 import { checkExposure } from '../gateway/access.ts';
 import { logEvents } from '../gateway/log.ts';
 import { startGateway } from '../gateway/server.ts';
@@ -15,6 +16,7 @@ interface ServeOptions extends GovernorOptions {
 }
 
 const DEFAULT_DRAIN_MS = 30_000;
+const AS_GATEWAY: ReadOptions = { needsTokens: true };
 
 export function define(command: Command): void {
   addGovernorOptions(command)
@@ -39,7 +41,7 @@ Examples:
 async function serve(options: ServeOptions): Promise<void> {
   // Calls wait in batches, so V8 takes their objects for long-lived and makes them in the old heap, which costs a sixth of the rate.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  const { config, path } = loadConfig(options.config);
+  const { config, path } = loadConfig(options.config, AS_GATEWAY);
   const http = openGovernor(withUpstream(config, options), undefined, 'gateway');
   const { engine } = http;
   const logger = logEvents(engine);
@@ -47,13 +49,11 @@ async function serve(options: ServeOptions): Promise<void> {
     ...options,
     onFault: (error) => logger.error(error, 'a request failed'),
   });
-  const watcher =
-    path === undefined
-      ? undefined
-      : followConfigFile(engine, path, (changed) => {
-          checkExposure(changed, gateway.address);
-          return withUpstream(changed, options);
-        });
+  const prepare = (changed: Config): Config => {
+    checkExposure(changed, gateway.address);
+    return withUpstream(changed, options);
+  };
+  const watcher = path === undefined ? undefined : followConfigFile(engine, path, prepare, AS_GATEWAY);
   process.on('SIGHUP', () => watcher?.reload());
 
   let draining = false;

@@ -140,7 +140,7 @@ function onlyReserves(projects: readonly Found[]): Mistake[] {
 }
 
 function invertedDelays(retry: Found): Mistake[] {
-  const [initial] = read([retry], 'initialDelay', value.duration);
+  const [initial] = read([retry], 'initialDelay', value.pause);
   const [longest] = read([retry], 'maxDelay', value.duration);
   if (!initial || !longest || initial.value <= longest.value) return [];
   return [mistakeAt(initial.path, 'is longer than maxDelay. Shorten it, or raise maxDelay.')];

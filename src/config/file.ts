@@ -1,13 +1,19 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { type Config, isRedisUrl } from './config.ts';
 import type { Mistake } from './mistakes.ts';
 import { ConfigError, type ConfigInput, parseConfig } from './parse.ts';
-import { readYaml } from './yaml.ts';
+import { type Lookup, readYaml } from './yaml.ts';
 
 const DEFAULT_FILES = ['quotaline.yaml', 'quotaline.yml'];
 const MAX_FILE_BYTES = 2 ** 20;
+
+export interface ReadOptions {
+  /** For a gateway. Nothing else checks a client's token, so nothing else needs its variable to be set. */
+  readonly needsTokens?: boolean;
+}
 
 /** The absolute path of the file named by the flag or QUOTALINE_CONFIG, else of one in the working folder. */
 export function findConfigFile(flag?: string): string | undefined {
@@ -19,8 +25,8 @@ export function findConfigFile(flag?: string): string | undefined {
 }
 
 /** Throws a `ConfigError` that gives each mistake as `file:line: what. Likely fix.` */
-export function readConfigFile(path: string): Config {
-  return parseConfigText(readConfigText(path), path);
+export function readConfigFile(path: string, options?: ReadOptions): Config {
+  return parseConfigText(readConfigText(path), path, options);
 }
 
 export function readConfigText(path: string): string {
@@ -36,8 +42,8 @@ export function readConfigText(path: string): string {
   return text;
 }
 
-export function parseConfigText(text: string, path: string): Config {
-  const yaml = readYaml(text.replace(/\r\n?/g, '\n'), process.env);
+export function parseConfigText(text: string, path: string, { needsTokens }: ReadOptions = {}): Config {
+  const yaml = readYaml(text.replace(/\r\n?/g, '\n'), needsTokens ? (name) => process.env[name] : withStandInTokens);
   const mistakes: (Mistake & { line: number })[] = yaml.mistakes.map((mistake) => ({ ...mistake, path: [] }));
   try {
     const config = parseConfig(yaml.value as ConfigInput | undefined);
@@ -52,6 +58,10 @@ export function parseConfigText(text: string, path: string): Config {
   throw new ConfigError(mistakes.map(({ line, ...mistake }) => ({ ...mistake, location: `${path}:${line}` })));
 }
 
+/** The client stays in the config, for its budget, with a token that nobody can know. */
+const withStandInTokens: Lookup = (name, [section, _client, key]) =>
+  process.env[name] || (section === 'clients' && key === 'token' ? randomUUID() : undefined);
+
 export interface LoadedConfig {
   readonly config: Config;
   /** Absent when there is no file. */
@@ -59,9 +69,9 @@ export interface LoadedConfig {
 }
 
 /** Reads the file that `flag` or QUOTALINE_CONFIG names, or else quotaline.yaml here if there is one. */
-export function loadConfig(flag?: string): LoadedConfig {
+export function loadConfig(flag?: string, options?: ReadOptions): LoadedConfig {
   const path = findConfigFile(flag);
-  return { config: path === undefined ? parseConfig() : readConfigFile(path), path };
+  return { config: path === undefined ? parseConfig() : readConfigFile(path, options), path };
 }
 
 export function fileError(path: string, message: string): ConfigError {

@@ -14,7 +14,6 @@ export function describeIssue({ type, message, path: steps }: BaseIssue<unknown>
 }
 
 export function describeUnknownKey(key: string, value: unknown, known: readonly string[]): string {
-  if (/^\d{1,3}$/.test(key)) return 'has a number that a comma splits in two. Inside { }, write 250_000 or 250K.';
   if (key.includes(':')) return 'has a colon with no space after it. Write "name: value".';
   if (key === 'limits' && known.includes('rpm'))
     return 'has an unknown key "limits". Put rpm and the like directly here.';

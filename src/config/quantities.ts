@@ -1,8 +1,6 @@
 // Numbers as people write them. Each parser gives undefined for text that it does not understand.
 
 const AMOUNT_AND_UNIT = /^([1-9]\d{0,2}(?:[,_ ]\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?(?:e[+-]?\d+)?|\.\d+) ?([a-z%]*)$/;
-/** A thousand in much of the world, and one in the rest. */
-const POINT_AS_SEPARATOR = /^[1-9]\d{0,2}\.\d{3}$/;
 const LONGEST_QUANTITY = 40;
 
 const COUNT_UNITS = units({ '': 1, k: 1e3, m: 1e6, b: 1e9 });
@@ -33,9 +31,14 @@ function parseScaled(text: string, factors: ReadonlyMap<string, number>): number
 
 /** A whole number: `1000`, `1_000`, `250,000`, `250K` or `1.5M`. */
 export function parseCount(text: string): number | undefined {
-  if (POINT_AS_SEPARATOR.test(text.trim())) return undefined;
+  if (hasAmbiguousPoint(text)) return undefined;
   const count = parseScaled(text, COUNT_UNITS);
   return Number.isInteger(count) ? count : undefined;
+}
+
+/** `1.000` is a thousand in much of the world, and one in the rest. */
+export function hasAmbiguousPoint(text: string): boolean {
+  return /^[1-9]\d{0,2}(?:\.\d{3})+$/.test(text.trim());
 }
 
 /** `3` or `0.5`. */
@@ -46,6 +49,17 @@ export function parseDecimal(text: string): number | undefined {
 /** `500ms`, `30s`, `2m`, `1h`, or a bare number of seconds. */
 export function parseDurationMs(text: string): number | undefined {
   return parseScaled(text, MS_UNITS);
+}
+
+/**
+ * The complaint about a bare number that nobody would mean as seconds: one that is large, and round as a count of
+ * milliseconds but not as hours or days.
+ */
+export function millisecondsSlip(text: string, leastSuspect = 10_000): string | undefined {
+  const bare = parseDecimal(text) ?? 0;
+  const isRoundTime = bare % (bare < 86_400 ? 3600 : 86_400) === 0;
+  if (bare < leastSuspect || bare % 500 !== 0 || isRoundTime) return undefined;
+  return `looks like milliseconds, but a bare number is seconds. Write ${bare}ms, or ${bare}s if you mean that.`;
 }
 
 /** `0.2` or `20%`, up to the whole. */

@@ -57,7 +57,7 @@ const upstream = {
 
 const retry = section({
   retries: value.count,
-  initialDelay: value.duration,
+  initialDelay: value.pause,
   maxDelay: value.duration,
   jitter: value.choice(['full', 'decorrelated']),
 } satisfies ShapeOf<input.RetryInput>);
@@ -129,7 +129,7 @@ const route = section(
     rules: v.array(rule, 'must be a list, with "- " before each rule.'),
     model: value.modelId,
     fallbacks,
-    fallbackAfter: value.durationOrZero,
+    fallbackAfter: value.pauseOrZero,
   } satisfies ShapeOf<input.RouteInput>,
   ['model'],
 );

@@ -2,7 +2,16 @@ import * as v from 'valibot';
 import { normalizeModel } from '../gemini/model-name.ts';
 import { isRedisUrl } from './config.ts';
 import { suggestName } from './mistakes.ts';
-import { parseCount, parseDecimal, parseDurationMs, parseShare, parseSizeBytes } from './quantities.ts';
+import {
+  hasAmbiguousPoint,
+  millisecondsSlip,
+  parseCount,
+  parseDecimal,
+  parseDurationMs,
+  parseShare,
+  parseSizeBytes,
+} from './quantities.ts';
+import { looksLikeAddress } from './store-name.ts';
 import type { Schema } from './structure.ts';
 
 // The config's single values. Each is read from its text, since `${NAME}` can only give text, and no
@@ -35,8 +44,11 @@ function quantity(
   parse: (text: string) => number | undefined,
   fits: (value: number) => boolean,
   expected: string,
+  slipIn?: (text: string) => string | undefined,
 ): Schema<number> {
-  return scalar(expected, (text) => {
+  return scalar(expected, (text, reject) => {
+    const slip = slipIn?.(text);
+    if (slip) return reject(slip);
     const value = parse(text);
     return value !== undefined && fits(value) ? value : undefined;
   });
@@ -45,12 +57,19 @@ function quantity(
 const any = (): boolean => true;
 const positive = (value: number): boolean => value > 0;
 const DURATION_HINT = 'Write it like 500ms, 30s, 2m or 1h; a bare number is seconds.';
+/** A first backoff, or the wait before a fallback, is seconds long, so far fewer than usual are suspect. */
+const briefSlip = (text: string): string | undefined => millisecondsSlip(text, 500);
+const pointSlip = (text: string): string | undefined =>
+  hasAmbiguousPoint(text)
+    ? 'has a point that could mark thousands or decimals. Write a whole number like 1000, 1_000 or 1K.'
+    : undefined;
 
-export const count = quantity(parseCount, any, 'must be a whole number, 0 or more.');
+export const count = quantity(parseCount, any, 'must be a whole number, 0 or more.', pointSlip);
 export const limit = quantity(
   parseCount,
   positive,
   'must be a whole number above 0. Write it like 1000, 1_000, 250K or 1.5M, or leave it out.',
+  pointSlip,
 );
 export const weight = quantity(parseDecimal, positive, 'must be a number above 0. Write it like 3 or 0.5.');
 const parseDollars = (text: string): number | undefined => parseDecimal(text.replace(/^\$\s*/, ''));
@@ -63,16 +82,15 @@ export const price = quantity(parseDollars, any, 'must be a price in US dollars.
 export const share = quantity(parseShare, any, 'must be a share from 0 to 100%. Write it like 0.2 or 20%.');
 export const margin = quantity(parseShare, (part) => part < 1, 'must be a share below 100%. Write it like 0.1 or 10%.');
 export const size = quantity(parseSizeBytes, positive, 'must be a size above 0. Write it like 512KB, 128MB or 1GB.');
-export const duration = quantity(
-  parseDurationMs,
-  (ms) => ms > 0 && ms <= LONGEST_DURATION_MS,
-  `must be a duration above 0 and up to 24 days. ${DURATION_HINT}`,
-);
-export const durationOrZero = quantity(
-  parseDurationMs,
-  (ms) => ms <= LONGEST_DURATION_MS,
-  `must be a duration from 0 to 24 days. ${DURATION_HINT}`,
-);
+
+function durationFrom(least: 'above 0' | 'of 0 or more', slipIn: typeof briefSlip): Schema<number> {
+  const fits = (ms: number): boolean => (ms > 0 || least !== 'above 0') && ms <= LONGEST_DURATION_MS;
+  return quantity(parseDurationMs, fits, `must be a duration ${least}, and up to 24 days. ${DURATION_HINT}`, slipIn);
+}
+export const duration = durationFrom('above 0', millisecondsSlip);
+export const durationOrZero = durationFrom('of 0 or more', millisecondsSlip);
+export const pause = durationFrom('above 0', briefSlip);
+export const pauseOrZero = durationFrom('of 0 or more', briefSlip);
 
 export const name = scalar('must be a name.', (text) => text);
 
@@ -108,10 +126,11 @@ export function choice<const T extends string>(choices: readonly T[]): Schema<T>
 
 export const MISSING_SECRET =
   'is missing or empty. If it comes from an environment variable, check that the variable is set.';
+const VARIABLE_NAME = /^\$(\{.*\}|[A-Z_][A-Z\d_]*)$/;
+const NOT_ITS_VALUE =
+  'is the name of a variable, not its value. Write "${NAME}" in a file, or process.env.NAME in code.';
 export const secret = scalar(MISSING_SECRET, (text, reject) => {
-  if (/^\$(\{.*\}|[A-Z_][A-Z\d_]*)$/.test(text)) {
-    return reject('is the name of a variable, not its value. Write "${NAME}" in a file, or process.env.NAME in code.');
-  }
+  if (VARIABLE_NAME.test(text)) return reject(NOT_ITS_VALUE);
   if (/[^!-~]|[,"']/.test(text)) {
     return reject('has a space, comma, quote or non-ASCII character. Copy it again, and put several keys in a list.');
   }
@@ -136,15 +155,19 @@ export const url = scalar('must be a URL that begins with https:// or http://.',
 
 export const headerText = scalar('must be one line of ASCII text.', (text) => /^[ -~]+$/.exec(text)?.at(0));
 
+const REDIS_HINT = 'Write it like redis://127.0.0.1:6379, or rediss:// for TLS, with any password percent-encoded.';
 export const store = scalar(
   'must be "memory", the path of a file such as ./state.db, or a redis:// URL.',
   (text, reject) => {
+    if (/^:?memory:?$/i.test(text)) return 'memory';
+    if (VARIABLE_NAME.test(text)) return reject(NOT_ITS_VALUE);
     const [, scheme, rest] = /^([a-z][a-z\d+.-]+):\/\/(.*)/i.exec(text) ?? [];
-    if (scheme === undefined) return /^:?memory:?$/i.test(text) ? 'memory' : text;
+    if (scheme === undefined) {
+      if (!looksLikeAddress(text)) return text;
+      return reject(`looks like an address, but is not a Redis URL. ${REDIS_HINT} If it is a file, start it with ./.`);
+    }
     const redisUrl = `${scheme.toLowerCase().replace('valkey', 'redis')}://${rest}`;
     if (isRedisUrl(redisUrl) && URL.canParse(redisUrl)) return redisUrl;
-    return reject(
-      'is a URL that no store takes. Write it like redis://127.0.0.1:6379, or rediss:// for TLS, with any password percent-encoded.',
-    );
+    return reject(`is a URL that no store takes. ${REDIS_HINT}`);
   },
 );

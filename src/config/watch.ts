@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import type { Config } from './config.ts';
-import { fileError, parseConfigText, readConfigText } from './file.ts';
+import { fileError, parseConfigText, type ReadOptions, readConfigText } from './file.ts';
 
 const POLL_MS = 250;
 /** A file that is still being written changes again within this many polls. */
@@ -21,6 +21,7 @@ export function watchConfigFile(
   path: string,
   onConfig: (config: Config) => void,
   onError: (error: Error) => void,
+  options?: ReadOptions,
 ): ConfigWatcher {
   let seenVersion = versionOf(path);
   let pollsUntilLoad = 0;
@@ -33,7 +34,7 @@ export function watchConfigFile(
       if (/^\s*$/.test(text.replace(/#.*/g, ''))) {
         throw fileError(path, 'The file is empty. To go back to the defaults, write {} in it.');
       }
-      onConfig(parseConfigText(text, path));
+      onConfig(parseConfigText(text, path, options));
     } catch (error) {
       onError(error instanceof Error ? error : new Error(String(error)));
     }

@@ -3,14 +3,16 @@ import {
   type ErrorCode,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   LineCounter,
   parseDocument,
   type Scalar,
   visit,
+  type YAMLMap,
 } from 'yaml';
-import type { Path } from './mistakes.ts';
+import { type Path, shown } from './mistakes.ts';
 
 interface LineMistake {
   readonly line: number;
@@ -30,7 +32,12 @@ export interface YamlConfig {
 interface SyntaxFault {
   readonly code: ErrorCode;
   readonly pos: readonly number[];
+  /** Our own words, where they can say more than the code. */
+  readonly words?: string;
 }
+
+/** The value of a variable that is named under these keys. */
+export type Lookup = (name: string, keys: readonly string[]) => string | undefined;
 
 // The parser's own messages can quote the file, secrets included, so only its codes are used.
 const BAD_INDENT = 'The indentation is uneven, or a bracket is not closed. Line up the keys of each map.';
@@ -42,7 +49,6 @@ const SYNTAX_MESSAGES: { [code in ErrorCode]?: string } = {
   BAD_INDENT,
   BAD_SCALAR_START: UNQUOTED,
   BLOCK_AS_IMPLICIT_KEY: 'A key stands inside a value. Check the indentation here and on the next line.',
-  DUPLICATE_KEY: 'This key is given twice. Remove or merge one of them.',
   MISSING_CHAR: 'A quote, bracket, comma or colon is missing. Check this line and the one before.',
   MULTILINE_IMPLICIT_KEY: NO_COLON,
   MULTIPLE_DOCS: 'A second YAML document starts here. Remove the "---".',
@@ -53,7 +59,7 @@ const LONGEST_LINE_EXAMINED = 1000;
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 
 /** Parses YAML or JSON, then replaces `${NAME}` inside values, so that a variable can never add structure. */
-export function readYaml(text: string, env: Readonly<Record<string, string | undefined>>): YamlConfig {
+export function readYaml(text: string, lookup: Lookup): YamlConfig {
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
     lineCounter,
@@ -71,17 +77,17 @@ export function readYaml(text: string, env: Readonly<Record<string, string | und
   const broken = (line: number, message: string): YamlConfig => ({ mistakes: [{ line, message }], ...lookups });
 
   // One slip sets off many errors, so only the first is worth reading.
-  const [fault] = [...document.errors, ...document.warnings, ...structuralFaults(document)];
+  const [fault]: SyntaxFault[] = [...document.errors, ...document.warnings, ...structuralFaults(document)];
   if (fault) {
     const line = lineAt(fault.pos[0]);
     return broken(
       line,
-      describeSyntaxFault(fault.code, text.split('\n')[line - 1]?.slice(0, LONGEST_LINE_EXAMINED) ?? ''),
+      fault.words ?? describeSyntaxFault(fault.code, text.split('\n')[line - 1]?.slice(0, LONGEST_LINE_EXAMINED) ?? ''),
     );
   }
 
   const mistakes: LineMistake[] = [];
-  substitute(document, env, (name, scalar) => {
+  substitute(document, lookup, (name, scalar) => {
     incomplete.add(scalar);
     const message = `The environment variable ${name} is unset or empty. Set it, or write \${${name}:-default}.`;
     mistakes.push({ line: lineAt(scalar.range?.[0]), message });
@@ -114,30 +120,46 @@ function structuralFaults(document: Document): SyntaxFault[] {
     },
     Value(_role, node) {
       anchors.add(node.anchor);
-      const names = new Set<unknown>();
-      for (const { key } of isMap(node) ? node.items : []) {
-        if (!isScalar(key)) continue;
-        if (names.has(key.source)) found.push({ code: 'DUPLICATE_KEY', pos: key.range ?? [] });
-        names.add(key.source);
-      }
+      const fault = isMap(node) && faultAmongKeys(node);
+      if (fault) found.push(fault);
     },
   });
   return found;
 }
 
-function substitute(
-  document: Document,
-  env: Readonly<Record<string, string | undefined>>,
-  onUnset: (name: string, scalar: Scalar) => void,
-): void {
+function faultAmongKeys({ items, flow }: YAMLMap): SyntaxFault | undefined {
+  const names = new Set<string>();
+  let previous = '';
+  for (const { key, value } of items) {
+    if (!isScalar(key)) continue;
+    const [name = '', pos] = [key.source, key.range ?? []];
+    // A stray word with no value may be a piece of a token, so it is never named.
+    const isStray = flow && value === null;
+    if (isStray && previous && /^\d[\d.]*[a-z%]{0,3}$/i.test(name)) {
+      const words = `A comma splits the number of "${shown(previous)}" in two. Inside { }, write it like 250_000, 250K or 7.50.`;
+      return { code: 'UNEXPECTED_TOKEN', pos, words };
+    }
+    if (names.has(name)) {
+      const words = `${isStray ? 'A key' : `The key "${shown(name)}"`} is given twice. Remove or merge one of them.`;
+      return { code: 'DUPLICATE_KEY', pos, words };
+    }
+    names.add(name);
+    previous = isStray ? '' : name;
+  }
+  return undefined;
+}
+
+function substitute(document: Document, lookup: Lookup, onUnset: (name: string, scalar: Scalar) => void): void {
   visit(document, {
-    Scalar(role, scalar) {
+    Scalar(role, scalar, ancestors) {
       // Numbers keep their spelling: a token may be 007, and 1.000 must not pass for 1.
       if (typeof scalar.value === 'number') scalar.value = scalar.source;
       if (role === 'key' || typeof scalar.value !== 'string') return;
       scalar.value = scalar.value.replace(VARIABLE, (whole, escaped: string, name: string, fallback?: string) => {
         if (escaped) return whole.slice(1);
-        const value = env[name] || fallback;
+        // An anchored value may be used under any keys.
+        const keys = scalar.anchor ? [] : ancestors.filter(isPair).map(({ key }) => String(key));
+        const value = lookup(name, keys) || fallback;
         if (value === undefined) onUnset(name, scalar);
         return value ?? whole;
       });

@@ -89,7 +89,9 @@ it.each([
     () => ['--host', '0.0.0.0'],
     /Add "clients"/,
   ],
-  ['a damaged state file', { store: 'quotaline.yaml' }, () => [], /state file.*damaged/],
+  ['a store that is some other file', { store: 'quotaline.yaml' }, () => [], /not a Quotaline state file/],
+  ['a missing token', { clients: { web: { token: '${WEB_TOKEN}' } } }, () => [], /:1: .*WEB_TOKEN is unset/],
+  ['a drain in milliseconds', {}, () => ['--drain', '30000'], /Write 30000ms/],
   ['a mistake in the config', 'limits:\n  gemini-x: { rmp: 5 }', () => [], /quotaline\.yaml:2.*rpm/],
 ])('does not start with %s, and says why', async (_, config, argsFor, message) => {
   const folder = scratchFolder();
@@ -97,4 +99,18 @@ it.each([
   const { port } = new URL((await emulatorFor()).url);
   const { code, stderr } = await startCommand(folder, ['serve', '--port', '0', ...argsFor(port)]).ended;
   expect([code, stderr]).toEqual([1, expect.stringMatching(message)]);
+});
+
+it('does not reload with a missing token, which other commands do without', async () => {
+  const folder = scratchFolder();
+  const config = projectAt((await emulatorFor()).url);
+  configure(folder, config);
+  const { url, prints } = await startServe(folder);
+  configure(folder, { ...config, clients: { web: { token: '${WEB_TOKEN}', budget: { dailyUsd: 3 } } } });
+  await prints(/WEB_TOKEN is unset.*kept the old config/);
+  expect((await send(url + GENERATE)).status).toBe(200);
+  expect(await startCommand(folder, ['status']).ended).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/Client "web", today.*\$3/),
+  });
 });

@@ -70,6 +70,18 @@ describe('reading', () => {
     expect(config.tasks.get('a').limits).toEqual({ rpm: 2000, rpd: 7 });
   });
 
+  test('only a gateway needs the variable of a token', () => {
+    const clients = 'clients:\n  a: { token: "${UNSET}", budget: { dailyUsd: 1 } }\n  b:\n    token: ${UNSET}';
+    const [first, second] = [read(clients).clients, read(clients).clients];
+    expect(first).toMatchObject([{ name: 'a', budget: { dailyUsd: 1 } }, { name: 'b' }]);
+    expect(new Set([...first, ...second].map(({ token }) => token)).size).toBe(4);
+    expect(() => readConfigFile(path, { needsTokens: true })).toThrow(/:2: The environment variable UNSET/);
+    const asKeyToo = 'clients: { a: { token: &t "${UNSET}" } }\nprojects: { p: { keys: *t } }';
+    for (const text of [asKeyToo, 'clients: { a: { token: t, task: "${UNSET}" } }']) {
+      expect(errorFor(text).message).toMatch(/variable UNSET/);
+    }
+  });
+
   test('a token that looks like a number keeps its spelling', () => {
     expect(read('clients: { a: { token: 007e1 } }').clients[0].token).toBe('007e1');
   });
@@ -95,11 +107,16 @@ describe('reading', () => {
   test.each([
     ['projects:\n  a:\n    keys: [${KEY}]', /:3: .*needs quotes/],
     ['limits:\n  *: { rpm: 1 }', /:2: .*in quotes/],
-    ['limits:\n  x: { tpm: 250,000 }', /:2: .*comma splits/],
-    ['limits:\n  x: { tpm: 250.000 }', /:2: .*whole number/],
+    ['limits:\n  x: { tpm: 250,000 }', /:2: A comma splits the number of "tpm"/],
+    ['limits:\n  x: { rpm: 1,000, tpm: 250,000 }', /:2: A comma splits the number of "rpm"/],
+    ['limits:\n  x: { tpm: 1,000,000 }', /:2: A comma splits the number of "tpm"/],
+    ['budget: { dailyUsd: $1,000.50 }', /:1: A comma splits the number of "dailyUsd"/],
+    ['timeout: { flash: 1,5m }', /:1: A comma splits the number of "flash"/],
+    ['limits:\n  x: { tpm: 250.000 }', /:2: .*tpm has a point that could mark thousands/],
+    ['limits:\n  x: { rpd: 1.000.000 }', /:2: .*rpd has a point/],
     ['tasks:\n\ta: {}', /:2: .*tab/],
     ['// Ours\n{\n  "store": "a"\n}', /:1: .*comment starts with #/],
-    ['store: a\nstore: b', /:2: .*twice/],
+    ['store: a\nstore: b', /:2: The key "store" is given twice/],
     ['store: a\n---\nstore: b', /:2: .*second YAML document/],
     ['tasks: &a\n  b: *a', /:\d: /],
     [`a: ${'['.repeat(5000)}`, /:1: /],
@@ -109,15 +126,22 @@ describe('reading', () => {
     expect(errorFor(text).message).toMatch(expected);
   });
 
-  test.each(['"hunter2', '*hunter2', '!hunter2', '|hunter2', '"a" hunter2', '@hunter2', 'a,hunter2'])(
-    'the broken token %s is not repeated',
-    (token) => {
-      for (const client of [`\n    token: ${token}`, `{ token: ${token} }`, '{ token:hunter2 }']) {
-        const { message, stack } = errorFor(`clients:\n  a: ${client}\n`);
-        expect(inspect([message, stack])).not.toContain('hunter2');
-      }
-    },
-  );
+  test.each([
+    '"hunter2',
+    '*hunter2',
+    '!hunter2',
+    '|hunter2',
+    '"a" hunter2',
+    '@hunter2',
+    'a,hunter2',
+    'a,hunter2,hunter2',
+    'a,hunter2,2',
+  ])('the broken token %s is not repeated', (token) => {
+    for (const client of [`\n    token: ${token}`, `{ token: ${token} }`, '{ token:hunter2 }']) {
+      const { message, stack } = errorFor(`clients:\n  a: ${client}\n`);
+      expect(inspect([message, stack])).not.toContain('hunter2');
+    }
+  });
 
   test('a folder is not a config', () => {
     expect(() => readConfigFile(folder)).toThrow(/cannot be read \(EISDIR\)/);

@@ -109,6 +109,12 @@ test.each([
   [{ tasks: { a: { reservedShare: 0.7 }, b: { reservedShare: '40%' } } }, /^tasks\.b\.reservedShare .* 110%/],
   [{ timeout: { pro: 'long' } }, /^timeout\.pro must be a duration/],
   [{ timeout: '30d' }, /up to 24 days/],
+  [{ timeout: 30_000 }, /^timeout looks like milliseconds.* Write 30000ms, or 30000s/],
+  [{ firstEventTimeout: { pro: '180000' } }, /looks like milliseconds/],
+  [{ tasks: { a: { maxWait: 3_600_000 } } }, /looks like milliseconds/],
+  [{ retry: { initialDelay: 500, maxDelay: 60 } }, /initialDelay looks like milliseconds/],
+  [{ routes: { auto: { model: 'm', fallbackAfter: 2000 } } }, /looks like milliseconds/],
+  [{ store: '$REDIS_URL' }, /name of a variable/],
   [{ retry: { initialDelay: 9, maxDelay: 1 } }, /longer than maxDelay/],
   [{ projects: { main: { keys: [undefined] } } }, /^projects\.main\.keys\[0\] is missing or empty/],
   [{ projects: { main: {} } }, /^projects\.main\.keys is missing/],
@@ -136,6 +142,41 @@ test.each([
   ['quotaline.yaml', /^The config must be a map/],
 ])('%j is one mistake', (input, expected) => {
   expect(mistakesIn(input)).toEqual([expect.stringMatching(expected)]);
+});
+
+test.each([600, 1000, 3600, 9000, 18_000, 36_000, 86_400, 99_999, 432_000, '30000s'])(
+  'a timeout of %s is seconds',
+  (timeout) => {
+    expect(parseConfig({ timeout }).tasks.get('default').timeoutMs[0].value).toBe(1000 * Number.parseInt(timeout, 10));
+  },
+);
+
+test.each([
+  ...['127.0.0.1:6400', '10.0.0.3', 'localhost', 'cache:6379/2', 'redis-0.redis:6379', '[::1]:6379', '::1', ':6379'],
+  ...[
+    'redis',
+    'redis//127.0.0.1:6400',
+    'redis//cache',
+    'redis:/cache',
+    'redis:cache',
+    'Redis;//cache',
+    'redis:\\\\cache',
+  ],
+  ...['redsi//10.0.0.3', '//cache:6379', '://cache', 'a1:6379,a2:6379', 'postgres:/db', 'sqlite:state.db'],
+  ...[':s3cret@cache', 'me1:s3cret@cache', 'rediss//:s3cret@cache', '"redis://:s3cret@cache"', 'URL=redis://cache'],
+  ...['x.cache.amazonaws.com', 'redis.default.svc.cluster.local', 'x.example.net:6380,password=s3cret'],
+])('the store %s is not taken for a file', (store) => {
+  expect(mistakesIn({ store })).toEqual([expect.stringMatching(/^store looks like an address.*redis:\/\/.*\.\//)]);
+  expect(mistakesIn({ store }).join()).not.toContain('s3cret');
+});
+
+test.each([
+  ...['state.db', 'state', 'state.local', 'redis.db', 'redis/state.db', 'redis//state.db', 'data//state.db', 'me@2.db'],
+  ...['./redis', './127.0.0.1:6400', '../a:1', '~/a:1', '/srv/a:b@c/state', 'run-12:30:00.db', 'example.com/state.db'],
+  ...['C:\\data\\state.db', 'c:/data/state.db', 'C://data/state.db', 'D:state.db', '.\\state.db'],
+  ...['\\\\10.0.0.3\\share\\state.db', '//10.0.0.3/share/state.db', '\\\\?\\C:\\state.db'],
+])('the store %s is a file', (store) => {
+  expect(parseConfig({ store }).store).toBe(store);
 });
 
 test('shares may add up to exactly the whole', () => {
