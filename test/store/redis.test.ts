@@ -8,6 +8,7 @@ import { RedisLedger } from '../../src/store/redis/ledger.ts';
 import { RedisServer } from '../../src/store/redis/server.ts';
 import { freePort } from '../support/free-port.mjs';
 import { scratchFolder } from '../support/scratch.ts';
+import { emulatorFor } from '../support/servers.ts';
 import { describeStoreContract, exchange, level, run, take, windowed } from './contract.ts';
 import { ledgerContract } from './ledger-contract.ts';
 import { describeWithRedis, startRedis } from './redis-server.ts';
@@ -92,8 +93,22 @@ describeWithRedis('Redis', () => {
 
     expect(await ask('s3cret%2F%40', `?ca=${certificate}`)).toBe(0);
     const errors = [await ask('s3cret%2F%40', ''), await ask('s3cret-not', `?ca=${certificate}`)];
-    expect(errors).toEqual([expect.stringMatching(/self.signed certificate/), expect.stringMatching(/WRONGPASS/)]);
+    expect(errors[0]).toMatch(/self.signed certificate.*\?ca=/);
+    expect(errors[1]).toMatch(/refused the user or password/);
     expect(errors.join()).not.toContain('s3cret');
+    expect(await ask('', `?ca=${certificate}`)).toMatch(/asks for a password.*:PASSWORD@/);
+    await expect(level(storeAt(secure.url), 0, 'c')).rejects.toThrow(/uses TLS, start the URL with rediss:/);
+  });
+
+  it.each([
+    [() => redis.url.replace('redis', 'rediss'), /not use TLS.* redis:\/\//],
+    [() => `${redis.url}/99`, /no such database/],
+    [() => `${redis.url}?cluster=true`, /Remove cluster=true/],
+    [async () => `redis://127.0.0.1:${await freePort()}`, /ECONNREFUSED.*is running/],
+    [async () => (await emulatorFor()).url.replace('http', 'redis'), /is not Redis/],
+    [async () => (await emulatorFor()).url.replace('http', 'rediss'), /does not use TLS/],
+  ])('names the fix for wrong URL %#', async (urlOf, fix) => {
+    await expect(level(storeAt(await urlOf()), 0, 'c')).rejects.toThrow(fix);
   });
 
   it('fails while a cluster is down, and works once it is up', async () => {

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import type { Address } from './address.ts';
+import { faultWords } from './fault-words.ts';
 
 const CONNECT_TIMEOUT_MS = 3000;
 const COMMAND_TIMEOUT_MS = 2000;
@@ -32,6 +33,7 @@ export class Connection {
   readonly #dropped = new WeakSet<Client>();
   readonly #rests: boolean;
   #resting: { readonly untilMs: number; readonly error: Error } | undefined;
+  #hasWorked = false;
   #closed = false;
 
   /**
@@ -85,6 +87,7 @@ export class Connection {
     try {
       await within(CONNECT_TIMEOUT_MS, client.connect());
       if (cause && !this.address.cluster) throw cause;
+      this.#hasWorked = true;
       return client;
     } catch (error) {
       throw this.#fail(client, cause ?? (error as Error));
@@ -107,11 +110,9 @@ export class Connection {
 
   /** The client's own error is left behind, because it carries the command, which may be AUTH. */
   #explain({ message, code }: NodeJS.ErrnoException): Error {
-    const { password, description } = this.address;
     const said = message.includes('enableOfflineQueue') ? 'Connection is closed' : message || String(code);
     const cause = said.replace(/\.?( script: .*)?$/, '');
-    const fix = cause.startsWith('MOVED') ? ' It is a cluster: add ?cluster=true to the URL.' : '';
-    return new Error(`Cannot use ${description}: ${password ? cause.replaceAll(password, '…') : cause}.${fix}`);
+    return new Error(`Cannot use ${this.address.description}: ${faultWords(cause, this.address, this.#hasWorked)}`);
   }
 }
 
