@@ -3,11 +3,12 @@ import { readError } from '../gemini/read-error.ts';
 import { GIVES_CAUSE } from './error-signs.ts';
 import { LogEntries } from './log-entries.ts';
 import { errorIn, withoutCutValue } from './logged-error.ts';
+import { ownPart, withOwnCause } from './own-refusals.ts';
 import { type Line, readings, readLine } from './printed-lines.ts';
 
 /** The errors of a text that have one cause. */
 export interface Cause {
-  /** The first of them. */
+  /** The first of them, or the last of Quotaline's own, which each state their reset. */
   readonly failure: Failure;
   readonly text: string;
   count: number;
@@ -63,7 +64,9 @@ export async function findCauses(pieces: AsyncIterable<string> | Iterable<string
 function bestReading(lines: readonly Line[], read: Read): Reading | undefined {
   let best: Reading | undefined;
   for (const text of readings(lines)) {
-    const failure = readMessageFirst(withoutCutValue(errorIn(text)), read);
+    const error = withoutCutValue(errorIn(text));
+    const asGoogles = readMessageFirst(error, read);
+    const failure = asGoogles && withOwnCause(asGoogles, error);
     if (failure && isError(failure) && (!best || detail(failure) > detail(best.failure))) best = { failure, text };
   }
   return best;
@@ -79,19 +82,23 @@ function readMessageFirst(text: string, read: Read): Failure | undefined {
 }
 
 /** A phrase or a name that was cut in two is not recognised, and leaves a vaguer kind. */
-function detail({ kind, limit, retry, retryAfterMs, model }: Failure): number {
+function detail(failure: Failure): number {
+  const { kind, limit, retry, retryAfterMs, model } = failure;
+  const facts = [limit, retryAfterMs, model, ...Object.values(ownPart(failure) ?? {})];
   const ofKind = kind === 'unknown-429' || kind === 'invalid' ? 0 : kind === 'other-quota' ? 5 : 10;
-  return ofKind + Number(retry !== 'soon') + [limit, retryAfterMs, model].filter((fact) => fact !== undefined).length;
+  return ofKind + Number(retry !== 'soon') + facts.filter((fact) => fact !== undefined).length;
 }
 
 function tally(causes: Map<string, Cause>, { failure, text }: Reading, time: string | undefined): void {
   const { kind, model, limit } = failure;
-  const exact = [kind, failure.status, model, limit, NAMES_ITS_SOURCE.exec(text)].join();
+  const own = ownPart(failure);
+  const origin = own ? ['own', own.remedy?.summary, own.subject] : NAMES_ITS_SOURCE.exec(text);
+  const exact = [kind, failure.status, model, limit, origin].join();
   const key = causes.has(exact) || causes.size < MAX_CAUSES ? exact : kind;
   const cause = causes.get(key) ?? { failure, text, count: 0, firstSeen: time, lastSeen: time };
   cause.count++;
   cause.lastSeen = time ?? cause.lastSeen;
-  causes.set(key, cause);
+  causes.set(key, own ? { ...cause, failure, text } : cause);
 }
 
 /** Reads a text as a whole, which finds what cutting it into entries would part or miss. */

@@ -15,9 +15,12 @@ export const OPENING_WORDS =
 /** A 200 reply, which may be blocked or empty. */
 export const REPLY_SIGN = /[Ff]inish_?[Rr]eason|\bcandidates\\{0,8}["']?[:=] ?\[/;
 
+/** How Quotaline's own errors begin. Its alerts, which are not errors, begin with a capital or a part's name. */
+export const OWN_ERROR = /Quotaline: (?:Cannot use |Google is short |(?!ledger:|metrics:|alerts:)[a-z])/;
+
 /** Anything that says more than a status does. */
 export const GIVES_CAUSE = new RegExp(
-  String.raw`${OPENING_WORDS.source}|Quota exceeded|limit exceeded for|quota_?[Ii]d|[Ee]rror\\{0,8}["'’”]: ?\{|\berror: \{|\bMessage: |googleapis\.com\S{0,300} \[${STATUS}|block_?[Rr]eason|${REPLY_SIGN.source}`,
+  String.raw`${OPENING_WORDS.source}|${OWN_ERROR.source}|Quota exceeded|limit exceeded for|quota_?[Ii]d|[Ee]rror\\{0,8}["'’”]: ?\{|\berror: \{|\bMessage: |googleapis\.com\S{0,300} \[${STATUS}|block_?[Rr]eason|${REPLY_SIGN.source}`,
 );
 
 export const ERROR_SIGN = new RegExp(

@@ -4,6 +4,7 @@ import { pacificDay } from '../quota/pacific-day.ts';
 import { formatDuration } from '../quota/words.ts';
 import type { Cause } from './causes.ts';
 import { isCutShort } from './logged-error.ts';
+import { ownPart } from './own-refusals.ts';
 import { FIREBASE_USER_REMEDY, REMEDIES, SIGN_IN_FIXES } from './remedies.ts';
 import { safeText } from './safe-text.ts';
 
@@ -46,15 +47,18 @@ const SOURCE_SIGNS: readonly (readonly [Source, RegExp])[] = [
 const MODEL_IN_TEXT = /\b(?:gemini|gemma|imagen|veo)-(?:\d|pro|flash|embedding|exp)(?:[\w.-]{0,60}\w)?/;
 const RATE_KINDS: readonly FailureKind[] = ['rpm', 'tpm', 'rpd', 'tpd', 'ipm', 'concurrency', 'spend-rate'];
 const QUOTA_KINDS: readonly FailureKind[] = [...RATE_KINDS, 'no-quota', 'batch-quota', 'other-quota', 'unknown-429'];
+const OWN_NOTE = 'This error came from Quotaline, not from Google. "quotaline status" shows its limits and budgets.';
 
 export function explain({ failure, text, count, firstSeen, lastSeen }: Cause, nowMs: number): Explanation {
   const { kind, status, quotaId } = failure;
-  const source = SOURCE_SIGNS.find(([, sign]) => sign.test(text))?.[0];
+  const own = ownPart(failure);
+  // Our own errors borrow the Developer API's names for quotas, whatever the entry point.
+  const source = own ? undefined : SOURCE_SIGNS.find(([, sign]) => sign.test(text))?.[0];
   const isUserLimit = source === 'firebase' && kind === 'other-quota' && /per[ _]?user/i.test(text);
-  const { summary, fixes } = isUserLimit ? FIREBASE_USER_REMEDY : REMEDIES[kind];
+  const { summary, fixes } = own?.remedy ?? (isUserLimit ? FIREBASE_USER_REMEDY : REMEDIES[kind]);
   const isSignInQuota = source === 'code-assist' && status === 429;
   const model = failure.model ?? MODEL_IN_TEXT.exec(text)?.[0];
-  const resetsAtMs = resetTime(failure, source, nowMs);
+  const resetsAtMs = own ? own.resetsAtMs : resetTime(failure, source, nowMs);
   return {
     kind,
     // The governor leaves this one to the app, but a user's minute passes like any other.
@@ -67,12 +71,12 @@ export function explain({ failure, text, count, firstSeen, lastSeen }: Cause, no
     model: model ? safeText(model) : null,
     quotaId: quotaId ? safeText(quotaId) : null,
     tier: tierOf(text),
-    resets: describeReset(isUserLimit ? 'rpm' : kind, resetsAtMs, source, nowMs),
+    resets: describeReset(isUserLimit ? 'rpm' : kind, resetsAtMs, own ? 'own' : source, nowMs),
     resetsAt: resetsAtMs === undefined ? null : new Date(resetsAtMs).toISOString(),
     message: safeText(failure.message.replace(/\\+n/g, ' ')),
     fixes: isSignInQuota ? SIGN_IN_FIXES : fixes,
     willNotHelp: isSignInQuota ? ['Raising the limits of an API project: this call used none.'] : inVain(failure),
-    notes: [...layerNotes(source, isUserLimit), ...doubts(failure, text, source)],
+    notes: own ? [OWN_NOTE] : [...layerNotes(source, isUserLimit), ...doubts(failure, text, source)],
     count,
     firstSeen: firstSeen ?? null,
     lastSeen: lastSeen ?? null,
@@ -94,12 +98,15 @@ function resetTime({ retry, retryAfterMs }: Failure, source: Source | undefined,
 function describeReset(
   kind: FailureKind,
   atMs: number | undefined,
-  source: Source | undefined,
+  source: Source | 'own' | undefined,
   nowMs: number,
 ): string | null {
   if (atMs !== undefined) {
+    if (atMs <= nowMs) return `${localTime(atMs)}, which has passed`;
+    const when = `${localTime(atMs)}, in ${formatDuration(atMs - nowMs)}`;
+    if (source === 'own') return when;
     const basis = source === 'code-assist' ? 'if the error is from just now' : 'the next midnight Pacific';
-    return `${localTime(atMs)}, in ${formatDuration(atMs - nowMs)} (${basis})`;
+    return `${when} (${basis})`;
   }
   if (kind === 'spend-rate') return 'within ten minutes';
   return ['rpm', 'tpm', 'ipm'].includes(kind) ? 'within a minute' : null;
@@ -110,7 +117,9 @@ function localTime(atMs: number): string {
   return new Date(atMs).toString().replace(/^\w+ (\w+ \d+) \d+ (\d+:\d+).*?\((.*)\)$/, '$1 $2 $3');
 }
 
-function inVain({ kind }: Failure): string[] {
+function inVain(failure: Failure): string[] {
+  if (ownPart(failure)?.remedy) return [];
+  const { kind } = failure;
   const moreKeys = 'More keys in the same project: they share one quota.';
   const subscription = 'A Gemini app subscription: it does not raise API limits.';
   if (kind === 'capacity') return ['More keys, a higher tier or a Gemini app subscription: none adds capacity.'];

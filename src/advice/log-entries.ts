@@ -1,4 +1,4 @@
-import { ERROR_SIGN, GIVES_CAUSE, OPENING_WORDS, REPLY_SIGN, STATES_STATUS } from './error-signs.ts';
+import { ERROR_SIGN, GIVES_CAUSE, OPENING_WORDS, OWN_ERROR, REPLY_SIGN, STATES_STATUS } from './error-signs.ts';
 import { bracketBalance, type Line, readLine } from './printed-lines.ts';
 
 /** Google's errors are a few KB. These bounds keep memory flat, whatever the log holds. */
@@ -89,7 +89,7 @@ export class LogEntries {
     if (time || !this.#hasSign || OPENS_OBJECT.test(line) || ++this.#looseLines > MAX_LOOSE_LINES) return true;
     if (!hasSign) return false;
     const repeats = (words: RegExp): boolean => words.test(line) && this.#lines.some(({ text }) => words.test(text));
-    return NAMES_EXCEPTION.test(line) || [STATES_STATUS, OPENING_WORDS, /^Quota exceeded/].some(repeats);
+    return NAMES_EXCEPTION.test(line) || [STATES_STATUS, OPENING_WORDS, OWN_ERROR, /^Quota exceeded/].some(repeats);
   }
 
   /** Indented or quoted objects, or those of an exported array, are an error each. A stream's events are one. */

@@ -124,3 +124,55 @@ export const SIGN_IN_FIXES = [
   'Wait for the reset, or pick another model with /model.',
   'To use API quota, which Quotaline can govern, switch to an API key or Vertex AI with /auth.',
 ];
+
+const WAIT_LONGER = 'Let calls wait longer: raise "maxWait", or the header x-quotaline-max-wait.';
+
+/** For what only Quotaline refuses. */
+export const OWN_REMEDIES = {
+  budget: {
+    summary: "A budget in Quotaline's config is spent",
+    fixes: ['Wait for the reset, or raise that "budget". "quotaline usage" shows where the money went.'],
+  },
+  reserve: {
+    summary: "Calls in flight hold the rest of a budget in Quotaline's config in reserve",
+    fixes: ['Set maxOutputTokens, so that each call reserves less, or raise that "budget".', WAIT_LONGER],
+  },
+  task: {
+    summary: "A task's own cap in Quotaline's config was reached",
+    fixes: ['Send less under that task, or raise its cap under "tasks".'],
+  },
+  priority: {
+    summary: 'Quotaline held the call back for work of a higher priority',
+    fixes: [WAIT_LONGER, 'Raise its priority, or give its task a "reservedShare".'],
+  },
+  queue: {
+    summary: "Quotaline's queue is full",
+    fixes: [
+      'Send fewer calls at once, or raise the setting that the message names. Give a backlog to "quotaline run".',
+    ],
+  },
+  size: {
+    summary: 'The call is larger than a whole limit or budget, so it can never be sent',
+    fixes: ['Send or ask for less in one call, or raise what the message names.'],
+  },
+  access: {
+    summary: "Quotaline's config does not allow this call",
+    fixes: ['Send the token, task, model or lane that the message asks for, or change "clients" or "tasks".'],
+  },
+  store: {
+    summary: 'Quotaline cannot use its store, so it cannot count calls',
+    fixes: ['Mend the Redis server or the state file, as the message says. Calls then go on by themselves.'],
+  },
+  shutdown: {
+    summary: 'Quotaline was shutting down',
+    fixes: ['Send the call again, once it or another instance is up.'],
+  },
+  breaker: {
+    summary: 'Calls to this model keep failing, so Quotaline holds them and sends only probes',
+    fixes: ['The end of the message has the last error, which is the cause.', WAIT_LONGER],
+  },
+  upstream: {
+    summary: 'Quotaline got no reply from Gemini',
+    fixes: ['Check the network, "baseUrl" and any proxy.'],
+  },
+} satisfies Record<string, Remedy>;

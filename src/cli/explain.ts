@@ -74,7 +74,7 @@ function describeLog(all: readonly Explanation[], errors: number): string[] {
 
 function describe(found: Explanation): string[] {
   const { kind, quotaId, limit, retryAfterMs, firstSeen, lastSeen } = found;
-  const hint = retryAfterMs === null ? '' : ` (Google's hint: ${formatDuration(retryAfterMs)})`;
+  const hint = retryAfterMs === null ? '' : ` (its hint: ${formatDuration(retryAfterMs)})`;
   return [
     `${found.summary} (${found.status}, ${kind})`,
     ...aligned([
