@@ -2,9 +2,10 @@ import { spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { constants } from 'node:os';
 import { type Command, Option } from 'commander';
-import { type Config, PRIORITIES } from '../config/config.ts';
+import { type Config, hasAnyBudget, PRIORITIES } from '../config/config.ts';
 import { loadConfig } from '../config/file.ts';
 import { startGateway } from '../gateway/server.ts';
+import { formatUsd } from '../quota/words.ts';
 import { followConfigFile, openGovernor } from '../wiring.ts';
 import { ExecSummary } from './exec-summary.ts';
 import { addGovernorOptions, type GovernorOptions, withUpstream } from './governor-options.ts';
@@ -50,7 +51,7 @@ async function exec([program, ...args]: [string, ...string[]], options: ExecOpti
   };
   const gateway = await startGateway(http, { host: '127.0.0.1', port: 0, defaultHeaders, onFault: console.error });
   console.error(
-    `quotaline: config ${path ?? 'defaults'}, store ${engine.quota.context.link.store.description}, budget ${JSON.stringify(config.budget)}, dashboard ${gateway.url}`,
+    `quotaline: config ${path ?? 'defaults'}, store ${engine.quota.context.link.store.description}, ${budgetWords(engine.config)}, dashboard ${gateway.url}`,
   );
 
   const { code, signal } = await runToEnd(program, args, environmentFor(gateway.url, config));
@@ -59,6 +60,14 @@ async function exec([program, ...args]: [string, ...string[]], options: ExecOpti
   // Ending by the same signal lets a calling shell tell an interrupt from a failure.
   if (signal && PASSED_SIGNALS.includes(signal)) process.removeAllListeners(signal).kill(process.pid, signal);
   process.exit(signal ? 128 + constants.signals[signal] : (code ?? 1));
+}
+
+function budgetWords(config: Config): string {
+  const { dailyUsd, monthlyUsd } = config.budget;
+  const caps = [dailyUsd && `${formatUsd(dailyUsd)} a day`, monthlyUsd && `${formatUsd(monthlyUsd)} a month`];
+  const overall = caps.filter(Boolean).join(' and ');
+  if (overall) return `budget ${overall}`;
+  return hasAnyBudget(config) ? 'budgets by project or task' : 'no budget';
 }
 
 function environmentFor(url: string, { projects }: Config): NodeJS.ProcessEnv {

@@ -91,12 +91,12 @@ class EngineTelemetry implements AttachedTelemetry {
     if (role === 'gateway') this.#wake();
   }
 
-  async rollUps(query: LedgerQuery): Promise<RollUp[]> {
+  async rollUps(query?: LedgerQuery): Promise<RollUp[]> {
     await this.#catchUp('due');
     return this.#reader.rollUps(query);
   }
 
-  async totals(query: LedgerQuery): Promise<RollUp[]> {
+  async totals(query?: LedgerQuery): Promise<RollUp[]> {
     await this.#catchUp('due');
     return this.#reader.totals(query);
   }

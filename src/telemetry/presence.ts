@@ -4,6 +4,7 @@ import type { Expiring } from '../quota/ledger-store.ts';
 import type { WaitingStatus } from '../quota/status.ts';
 import { clip } from './ledger/label-sets.ts';
 import { PRESENCE_LIFE_MS } from './ledger/layout.ts';
+import { hasEnded, pidSpace } from './local-process.ts';
 import type { JobProgress, ProcessRole, ProcessStatus } from './telemetry.ts';
 
 const MAX_QUEUES = 50;
@@ -16,8 +17,8 @@ export interface Standing {
   readonly audience: string;
 }
 
-type Identity = Pick<ProcessStatus, 'id' | 'host' | 'pid' | 'startedAtMs'>;
-type Stored = Omit<ProcessStatus, 'isThisProcess'> & Standing;
+type Identity = Pick<ProcessStatus, 'id' | 'host' | 'pid' | 'startedAtMs'> & { readonly pidSpace?: string };
+type Stored = Omit<ProcessStatus, 'isThisProcess'> & Identity & Standing;
 
 /** What this process tells the others about itself. */
 export class Presence {
@@ -33,7 +34,7 @@ export class Presence {
   constructor(id: string, role: ProcessRole, startedAtMs: number) {
     this.id = id;
     this.role = role;
-    this.#identity = { id, host: hostname(), pid: process.pid, startedAtMs };
+    this.#identity = { id, host: hostname(), pid: process.pid, pidSpace: pidSpace(), startedAtMs };
   }
 
   /** The record to write, if it has changed or is due to be renewed. */
@@ -55,10 +56,11 @@ export class Presence {
     return { text: '', expiresAtMs: nowMs };
   }
 
-  /** Reads the records of all processes. */
+  /** Reads the records of all processes. That of a killed one outlives it, so those on this machine are checked. */
   read(texts: readonly string[], ownRealm: string): ProcessStatus[] {
     return recordsIn(texts, ownRealm)
-      .map(({ realm, audience, ...status }) => ({ ...status, isThisProcess: status.id === this.id }))
+      .filter(({ pid, pidSpace }) => !(pidSpace && pidSpace === this.#identity.pidSpace && hasEnded(pid)))
+      .map(({ realm, audience, pidSpace, ...status }) => ({ ...status, isThisProcess: status.id === this.id }))
       .sort(byAge);
   }
 

@@ -12,12 +12,12 @@ import type { WaitingStatus } from '../quota/status.ts';
  */
 export interface Telemetry {
   /** One for each period and group that had any use, oldest first. */
-  rollUps(query: LedgerQuery): Promise<RollUp[]>;
+  rollUps(query?: LedgerQuery): Promise<RollUp[]>;
   /** One for each group that had any use, over the whole span, the costliest first. `startMs` is that of its first use. */
-  totals(query: LedgerQuery): Promise<RollUp[]>;
+  totals(query?: LedgerQuery): Promise<RollUp[]>;
   /** Newest first: at most 200, from the last 30 days. */
   recentFailures(): Promise<RecentFailure[]>;
-  /** The processes that are making calls or serving, oldest first. A killed one is gone within 20 s. */
+  /** The processes that are making calls or serving, oldest first. A killed one is gone at once, or within 20 s if it ran elsewhere. */
   processes(): Promise<ProcessStatus[]>;
   /** The jobs that those processes are running. */
   jobs(): Promise<RunningJob[]>;
@@ -35,7 +35,8 @@ export interface Telemetry {
 export const PROMETHEUS_CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
 
 /** Minutes are kept for 48 hours, hours for 35 days and days for 400. A day is Google's, from midnight Pacific. */
-export type Resolution = 'minute' | 'hour' | 'day';
+export type Resolution = (typeof RESOLUTIONS)[number];
+export const RESOLUTIONS = ['minute', 'hour', 'day'] as const;
 
 export const DIMENSIONS = ['project', 'model', 'lane', 'task', 'client'] as const;
 export type Dimension = (typeof DIMENSIONS)[number];
@@ -51,11 +52,13 @@ export type Labels = Readonly<Record<Dimension, string>>;
  * otherwise one for each label set in each period, so choose the coarsest resolution that will do.
  */
 export interface LedgerQuery {
-  readonly fromMs: number;
+  /** By default, as far back as is kept. */
+  readonly fromMs?: number;
   /** Exclusive. Now, by default. */
   readonly toMs?: number;
-  readonly resolution: Resolution;
-  readonly groupBy?: readonly Dimension[];
+  /** By default, the finest that is kept as far back as `fromMs`. */
+  readonly resolution?: Resolution;
+  readonly groupBy?: Dimension | readonly Dimension[];
   readonly where?: Partial<Labels>;
 }
 

@@ -24,6 +24,16 @@ it('governs an unchanged program, and ends with what was held and why', async ()
   expect(stderr).toMatch(/3 answered; [23] held for concurrency on gemini-3.5-flash/);
 });
 
+it.each([
+  [{ clients: { web: { token: '${UNSET}' } } }, ', no budget,'],
+  [{ budget: { dailyUsd: 0.4, monthlyUsd: 9 } }, ', budget $0.40 a day and $9.00 a month,'],
+  [{ tasks: { a: { budget: { dailyUsd: 1 } } } }, ', budgets by project or task,'],
+])('says what budget %j has', async (config, words) => {
+  const folder = scratchFolder();
+  writeFileSync(join(folder, 'quotaline.yaml'), JSON.stringify(config));
+  expect((await exec(folder, '0').ended).stderr).toContain(words);
+});
+
 it('passes on input and the exit code, and warns when no call came through', async () => {
   const { child, ended } = exec(scratchFolder(), "process.stdin.on('data', (code) => process.exit(Number(code)))");
   child.stdin.write('7');

@@ -4,6 +4,7 @@ import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../src/quota/clock.ts';
 import { formatShare, formatSpan } from '../../src/telemetry/view/format.ts';
 import { viewBudget } from '../../src/telemetry/view/spend.ts';
 import { holdWords } from '../../src/telemetry/view/words.ts';
+import { viewWaiting } from '../../src/telemetry/view/work.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { MODEL } from '../support/servers.ts';
 import { ADMIN, CLIENTS, KEY, NOON_MS, stage } from './stage.ts';
@@ -42,7 +43,13 @@ describe('the snapshot', () => {
     for (let sent = 0; sent < 3; sent++) void call().catch(() => {});
     await expect
       .poll(async () => (await json()).waiting[0]?.reason, SOON)
-      .toBe('No room in the daily budget of $0.01 (task "default")');
+      .toBe('Calls in flight hold the rest of the daily budget of $0.01 (task "default") in reserve');
+  });
+
+  it('says that there is no room in a budget that is spent', () => {
+    const ownLimit = { owner: 'overall', limit: 5, period: 'daily' };
+    const line = { model: MODEL, cause: 'budget', ownLimit, readyAtMs: NOON_MS + HOUR_MS };
+    expect(viewWaiting(line, [], NOON_MS).reason).toMatch(/^No room in the daily budget .* next in/);
   });
 
   it("gives a paced job its queue's reason, and marks no counter as binding", async () => {
@@ -115,7 +122,12 @@ describe('the snapshot', () => {
     emulator.inject({ kind: 'empty', calls: 1 });
     for (let sent = 0; sent < 4; sent++) await call();
     const { headlines, budgets } = await json();
-    expect(headlines[2]).toMatchObject({ value: '1', unit: '75% succeeded', detail: 'Empty reply', tone: 'critical' });
+    expect(headlines[2]).toMatchObject({
+      value: '1',
+      unit: 'of 4',
+      detail: '75% succeeded · Empty reply',
+      tone: 'critical',
+    });
     expect(budgets.find(({ period }) => period === 'monthly').spentUsd).toBeCloseTo(emulator.bill().totalUsd, 5);
   });
 });
@@ -152,7 +164,7 @@ describe('the routes', () => {
     emulator.inject({ kind: 'bare-429', calls: 1 });
     expect([(await call()).status, (await call(HURRIED)).status]).toEqual([200, 429]);
     expect((await json('/history?range=day')).periods.at(-1)).toMatchObject({ answered: 1, other: 1, failed: 1 });
-    expect((await json()).headlines[2].detail).toBe('1 turned away');
+    expect((await json()).headlines[2].detail).toBe('50% succeeded · 1 turned away');
   });
 
   it('give history with no gaps, for all models or one', async () => {

@@ -29,6 +29,31 @@ test("agrees with the emulator's bill, by task and at every resolution", async (
   expect(await telemetry.totals(ever('day', { where: { task: 'chat' } }))).toMatchObject([{ calls: 3 }]);
 });
 
+test('a query needs no part, and gets the finest periods that reach back far enough', async () => {
+  const { settle, telemetry } = governorAt(NOWHERE, new SkippingClock());
+  for (const agoMs of [80 * HOUR, 74 * HOUR, 10 * MINUTE, MINUTE]) settle({ sentAtMs: MORNING - agoMs });
+  expect(await telemetry.totals()).toMatchObject([{ calls: 4 }]);
+  expect(await telemetry.rollUps({ fromMs: 0 })).toMatchObject([{ calls: 2 }, { calls: 2 }]);
+  expect(await telemetry.totals({ fromMs: MORNING - 75 * HOUR })).toMatchObject([{ calls: 3 }]);
+  expect(await telemetry.totals({ fromMs: MORNING - 5 * MINUTE })).toMatchObject([{ calls: 1 }]);
+  expect(await telemetry.totals({ groupBy: 'model' })).toMatchObject([{ labels: { model: MODEL }, calls: 4 }]);
+});
+
+test.each([
+  ['day', /the query is not understood.*fromMs/],
+  [{ from: 0 }, /"from" is not understood/],
+  [{ fromMs: '2027-01-01' }, /"fromMs" must be a number/],
+  [{ toMs: Number.NaN }, /"toMs" must be a number/],
+  [{ resolution: 'week' }, /minute, hour, day/],
+  [{ groupBy: ['tasks'] }, /"groupBy" takes only project, model/],
+  [{ where: { tsak: 'chat' } }, /"where" takes only project, model/],
+  [{ where: { task: ['chat'] } }, /"where" must give text/],
+])('the query %j is refused with the fix', async (query, fix) => {
+  const { telemetry } = governorAt(NOWHERE, new SkippingClock());
+  await expect(telemetry.totals(query)).rejects.toThrow(fix);
+  await expect(telemetry.rollUps(query)).rejects.toThrow(fix);
+});
+
 test('counts a call when it was sent, in Pacific days, and finds the peak across label sets', async () => {
   const { settle, telemetry } = governorAt(NOWHERE, new SkippingClock());
   settle({ sentAtMs: MORNING - 10 * HOUR - 1 });

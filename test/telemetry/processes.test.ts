@@ -1,9 +1,11 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { systemClock } from '../../src/governor/system-clock.ts';
+import { Presence } from '../../src/telemetry/presence.ts';
 import { ALERT_KINDS } from '../../src/telemetry/telemetry.ts';
 import { startCommand, startNode, startServe } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
@@ -18,6 +20,23 @@ function folderWith(config) {
   writeFileSync(join(folder, 'quotaline.yaml'), JSON.stringify({ store: './state.db', ...config }));
   return folder;
 }
+
+test('a killed process is gone at once, unless it ran where its pid cannot be looked up', async () => {
+  const { url } = await emulatorFor();
+  const folder = folderWith({ projects: { main: { keys: KEY, baseUrl: url } } });
+  const { telemetry } = governorAt(url, systemClock(setImmediate), { store: join(folder, 'state.db') });
+  const pids = async () => (await telemetry.processes()).map(({ pid }) => pid);
+  const { child, ended } = await startServe(folder);
+  await eventually(pids).toContain(child.pid);
+  child.kill('SIGKILL');
+  await ended;
+  expect(await pids()).toEqual([process.pid]);
+
+  const elsewhere = ['another', undefined].map((pidSpace) =>
+    JSON.stringify({ id: 'a', realm: 'real', host: hostname(), pid: child.pid, pidSpace }),
+  );
+  expect(new Presence('b', 'library', 0).read(elsewhere, 'real')).toHaveLength(2);
+});
 
 describe('a script that never closes its governor', () => {
   async function runScript(config, ending) {

@@ -5,6 +5,7 @@ import { DIMENSIONS, type Labels, type LedgerQuery, type RecentFailure, type Rol
 import { family } from './histogram.ts';
 import { labelsOfKey } from './label-sets.ts';
 import { ENDED, failureListName, seriesName, TIERS, type Tier } from './layout.ts';
+import { type FullQuery, fullQuery } from './query.ts';
 import { type Figures, figuresOf, SECOND } from './sums.ts';
 
 /** A long read gives calls a turn after this many rows. */
@@ -27,7 +28,8 @@ export class LedgerReader {
     this.#realm = realm;
   }
 
-  async rollUps(query: LedgerQuery): Promise<RollUp[]> {
+  async rollUps(asked?: LedgerQuery): Promise<RollUp[]> {
+    const query = fullQuery(asked, this.#clock.now());
     const groups = await this.#groups(TIERS[query.resolution], query);
     const rollUps: RollUp[] = [];
     for (const { labels, sumsByStart } of groups) {
@@ -38,7 +40,8 @@ export class LedgerReader {
     return rollUps.sort((a, b) => a.startMs - b.startMs);
   }
 
-  async totals(query: LedgerQuery): Promise<RollUp[]> {
+  async totals(asked?: LedgerQuery): Promise<RollUp[]> {
+    const query = fullQuery(asked, this.#clock.now());
     const groups = await this.#groups(TIERS[query.resolution], query);
     return groups
       .map(({ labels, sumsByStart }) => rollUp(labels, [...sumsByStart], query))
@@ -56,7 +59,7 @@ export class LedgerReader {
     return texts.map((text): RecentFailure => JSON.parse(text)).sort((a, b) => b.atMs - a.atMs);
   }
 
-  async #groups(tier: Tier, query: Omit<LedgerQuery, 'resolution'>): Promise<Group[]> {
+  async #groups(tier: Tier, query: Omit<FullQuery, 'resolution'>): Promise<Group[]> {
     const nowMs = this.#clock.now();
     const { toMs = nowMs + 1, groupBy = [], where = {} } = query;
     const filtered = DIMENSIONS.filter((dimension) => where[dimension] !== undefined);
@@ -90,7 +93,7 @@ export class LedgerReader {
   }
 }
 
-function rollUp(labels: Partial<Labels>, periods: readonly [number, Sums][], { resolution }: LedgerQuery): RollUp {
+function rollUp(labels: Partial<Labels>, periods: readonly [number, Sums][], { resolution }: FullQuery): RollUp {
   const rows = periods.map(([, sums]) => sums);
   return {
     startMs: Math.min(...periods.map(([startMs]) => startMs)),

@@ -55,17 +55,18 @@ export function waitingHeadline(waiting: readonly WaitingView[]): Headline {
 }
 
 export function failedHeadline(recent: RollUp | undefined): Headline {
-  const { failed = 0, successRate, failedBy = {} } = recent ?? {};
+  const { failed = 0, succeeded = 0, successRate, failedBy = {} } = recent ?? {};
   const { refused = 0, ...sends }: RollUp['failedBy'] = failedBy;
   const [commonest] = Object.entries(sends).sort((a, b) => b[1] - a[1]);
   const detail = joinFacts(
+    failed > 0 && `${formatShare(successRate ?? 0, 1)} succeeded`,
     commonest && causeWords(commonest[0]),
     refused > 0 && `${formatAmount(refused)} turned away`,
   );
   return {
     label: `Failed, last ${HEALTH_MINUTES} min`,
     value: formatAmount(failed),
-    unit: successRate === undefined ? '' : `${formatShare(successRate, 1)} succeeded`,
+    unit: successRate === undefined ? '' : `of ${formatAmount(failed + succeeded)}`,
     detail: detail || (recent ? 'Nothing went wrong' : 'No calls'),
     tone: (successRate ?? 1) < MIN_SUCCESS_RATE ? 'critical' : refused > 0 ? 'warning' : 'calm',
   };
