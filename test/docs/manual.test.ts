@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, posix, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { parseConfigText } from '../../src/config/file.ts';
@@ -32,6 +32,14 @@ describe.each(PAGES)('%s', (page) => {
     });
     expect(broken.map(([link]) => link)).toEqual([]);
   });
+});
+
+it('the package has every page, and all that they link to', () => {
+  const shipped = ['README.md', 'LICENSE', ...JSON.parse(read('package.json')).files];
+  const linked = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, path]) => posix.join(posix.dirname(page), path)),
+  );
+  expect([...PAGES, ...linked].filter((path) => !shipped.includes(path.split('/')[0]))).toEqual([]);
 });
 
 it.each(PAGES.flatMap((page) => blocksOf(page, 'yaml').map((text, index) => [page, index + 1, text])))(
