@@ -1,5 +1,5 @@
-import { type LoadedConfig, loadConfig } from './config/file.ts';
-import { type ConfigInput, parseConfig } from './config/parse.ts';
+import { configFrom } from './config/file.ts';
+import type { ConfigInput } from './config/parse.ts';
 import { checkOptions } from './jobs/check-options.ts';
 import { checkConfigChange } from './jobs/config-change.ts';
 import { runJobOn } from './jobs/job.ts';
@@ -24,10 +24,7 @@ export async function runJob(options: GivenOptions, config?: ConfigInput): Promi
   const checked = checkOptions(options);
   const { config: first, path } = configFrom(config);
   const http = openGovernor(first, undefined, 'job');
-  const watcher =
-    path === undefined
-      ? undefined
-      : followConfigFile(http.engine, path, (changed) => checkConfigChange(first, changed, checked));
+  const watcher = followConfigFile(http.engine, path, (changed) => checkConfigChange(first, changed, checked));
   return runJobOn(http, checked).finally(() => watcher?.close());
 }
 
@@ -35,8 +32,4 @@ export async function runJob(options: GivenOptions, config?: ConfigInput): Promi
 export async function previewJob(options: GivenOptions, config?: ConfigInput): Promise<JobPreview> {
   const checked = checkOptions(options);
   return previewJobOn(openGovernor(configFrom(config).config, undefined, 'job'), checked);
-}
-
-function configFrom(input: ConfigInput | undefined): LoadedConfig {
-  return input ? { config: parseConfig(input), path: undefined } : loadConfig();
 }

@@ -1,5 +1,5 @@
-import { loadConfig } from './config/file.ts';
-import { type ConfigInput, parseConfig } from './config/parse.ts';
+import { configFrom } from './config/file.ts';
+import type { ConfigInput } from './config/parse.ts';
 import { type Governor, governorOf } from './governor/governor.ts';
 import type { Telemetry } from './telemetry/telemetry.ts';
 import { followConfigFile, openGovernor } from './wiring.ts';
@@ -18,9 +18,9 @@ export interface NodeGovernor extends Governor {
  * With no argument it reads and follows quotaline.yaml, or the file that QUOTALINE_CONFIG names, if there is one.
  */
 export function createGovernor(input?: ConfigInput): NodeGovernor {
-  const { config, path } = input ? { config: parseConfig(input), path: undefined } : loadConfig();
+  const { config, path } = configFrom(input);
   const http = openGovernor(config);
-  const watcher = path === undefined ? undefined : followConfigFile(http.engine, path);
+  const watcher = followConfigFile(http.engine, path);
   const governor = governorOf(http, {
     configSource: path ?? (input ? 'code' : 'defaults'),
     defaultKey: process.env.GOOGLE_API_KEY || process.env.GEMINI_API_KEY,

@@ -16,13 +16,14 @@ export function openGovernor(config: Config, localClock?: Clock, role?: ProcessR
   return new ObservedGovernor(engine, new UndiciTransport(), new GoogleAuthorizer(), telemetry);
 }
 
-/** Applies each valid change of the file. `prepare` may amend a new config, or throw to reject it. */
+/** Applies each valid change of the file, if there is one. `prepare` may amend a new config, or throw to reject it. */
 export function followConfigFile(
   engine: Engine,
-  path: string,
+  path: string | undefined,
   prepare = (config: Config): Config => config,
   options?: ReadOptions,
-): ReturnType<typeof watchConfigFile> {
+): ReturnType<typeof watchConfigFile> | undefined {
+  if (path === undefined) return undefined;
   const reject = ({ message }: Error): void => engine.events.emit({ type: 'config-rejected', message });
   const apply = (read: Config): void => {
     try {

@@ -1,3 +1,4 @@
+import type { PriceSource } from '../governor/pricing.ts';
 import { MINUTE_MS } from '../quota/clock.ts';
 import type { GovernorEvent } from '../quota/events.ts';
 
@@ -24,7 +25,7 @@ export interface LoadReport {
   readonly refusals: Readonly<Counts>;
   readonly costUsd: number;
   /** `guessed` is the dearest known rate, and with `none` the cost means nothing. */
-  readonly priceSource: 'known' | 'guessed' | 'none';
+  readonly priceSource: PriceSource;
   readonly durationMs: number;
   /** Why it ended early: `429`, `503`, `spend` or `interrupt`. */
   readonly stoppedBy: string | null;

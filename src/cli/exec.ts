@@ -43,7 +43,7 @@ async function exec([program, ...args]: [string, ...string[]], options: ExecOpti
   const http = openGovernor(prepare(config), undefined, 'exec');
   const { engine } = http;
   engine.open(options).end();
-  if (path !== undefined) followConfigFile(engine, path, prepare);
+  followConfigFile(engine, path, prepare);
   const summary = new ExecSummary(engine);
   const defaultHeaders = {
     ...(options.task && { 'x-quotaline-task': options.task }),

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { unsigned } from '../governor/error.ts';
 
 interface CommandModule {
   define(command: Command): void;
@@ -40,8 +41,6 @@ for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
 try {
   await program.parseAsync();
 } catch (error) {
-  const message = error instanceof Error ? error.message : String(error);
-  // The governor's own errors name it already, since they also reach apps.
-  console.error(`quotaline: ${message.replace(/^Quotaline: /, '')}`);
+  console.error(`quotaline: ${error instanceof Error ? unsigned(error) : error}`);
   process.exit(1);
 }

@@ -34,11 +34,7 @@ Exit codes: 0 done, 1 could not start, 2 some rows failed, 3 halted, 4 at --max-
       const http = openGovernor(first, undefined, 'job');
       console.error(`Config: ${path ?? 'defaults'}. State: ${http.engine.quota.context.link.store.description}.`);
       if (flags.dryRun) return console.log(previewText(await previewJobOn(http, options), options));
-      if (path !== undefined) {
-        followConfigFile(http.engine, path, (changed) =>
-          checkConfigChange(first, withUpstream(changed, flags), options),
-        );
-      }
+      followConfigFile(http.engine, path, (changed) => checkConfigChange(first, withUpstream(changed, flags), options));
       process.exitCode = await run(http, options);
     });
 }

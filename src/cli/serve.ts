@@ -53,7 +53,7 @@ async function serve(options: ServeOptions): Promise<void> {
     checkExposure(changed, gateway.address);
     return withUpstream(changed, options);
   };
-  const watcher = path === undefined ? undefined : followConfigFile(engine, path, prepare, AS_GATEWAY);
+  const watcher = followConfigFile(engine, path, prepare, AS_GATEWAY);
   process.on('SIGHUP', () => watcher?.reload());
 
   let draining = false;

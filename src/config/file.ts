@@ -74,6 +74,11 @@ export function loadConfig(flag?: string, options?: ReadOptions): LoadedConfig {
   return { config: path === undefined ? parseConfig() : readConfigFile(path, options), path };
 }
 
+/** The config that code gave, or with none, the file's. */
+export function configFrom(input: ConfigInput | undefined): LoadedConfig {
+  return input ? { config: parseConfig(input), path: undefined } : loadConfig();
+}
+
 export function fileError(path: string, message: string): ConfigError {
   return new ConfigError([{ path: [], message, location: path }]);
 }

@@ -1,3 +1,4 @@
+import { THINKING_LEVELS } from '../gemini/generation.ts';
 import type { Lane } from '../gemini/lane.ts';
 import type { Priority, ProjectConfig, RetryConfig } from './config.ts';
 
@@ -19,7 +20,7 @@ type OneOrMore<T> = T | readonly T[];
 /** By model id, or by a pattern such as `gemini-*-flash` or `*`. The most specific match applies. */
 type ByModel<T> = Readonly<Record<string, T>>;
 
-export const THINKING = ['none', 'minimal', 'low', 'medium', 'high'] as const;
+export const THINKING = ['none', ...THINKING_LEVELS] as const;
 
 export interface LimitsInput {
   /** Requests a minute. */

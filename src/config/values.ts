@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { WHOLE_LOCATION } from '../gemini/entry-points.ts';
 import { normalizeModel } from '../gemini/model-name.ts';
 import { isRedisUrl } from './config.ts';
 import { suggestName } from './mistakes.ts';
@@ -98,7 +99,7 @@ export const projectId = scalar('must be a Google Cloud project id, such as my-p
   /^[a-z0-9][a-z0-9_.:-]{0,127}$/.exec(text)?.at(0),
 );
 export const location = scalar('must be a location, such as us-central1 or global.', (text) =>
-  /^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$/.exec(text.toLowerCase())?.at(0),
+  WHOLE_LOCATION.exec(text.toLowerCase())?.at(0),
 );
 export const path = scalar("must be the path of a file, not the file's text.", (text) =>
   /^\{|\n/.test(text) ? undefined : text,

@@ -24,7 +24,6 @@ const DROPPED: Closing = { code: CONNECTION_LOST, reason: '' };
 const MAX_SILENCE_MS = 20 * MINUTE_MS;
 /** What holding a message costs beside its bytes, so that empty ones are bounded too. */
 const MESSAGE_OVERHEAD_BYTES = 256;
-const NO_TOKENS = { likely: 0, atMost: 0, atLeast: 0 };
 
 interface Opening extends Addressed {
   readonly entryPoint: EntryPoint;
@@ -112,7 +111,7 @@ export class LiveSession {
     const { projects } = await place(engine, this.#call, { entryPoint, scope: setup.scope }, kind, this.#opening);
     // It asks for one token's worth, so that a spent budget refuses it.
     const facts = plainCall(setup.model, 1);
-    const intent: Intent = { route: 'live', entryPoint, facts, resend: 'freely', estimate: () => NO_TOKENS };
+    const intent: Intent = { route: 'live', entryPoint, facts, resend: 'freely', estimate: 0 };
     return demandOf(engine, this.#call, intent, projects[0]);
   }
 

@@ -11,7 +11,7 @@ const PROJECT = String.raw`\w[\w.:-]{0,127}`;
 /** Becomes part of a host name, so it has no dot, and fits one label with `-aiplatform`. */
 const LOCATION = '[a-z](?:[a-z0-9-]{0,38}[a-z0-9])?';
 const WHOLE_PROJECT = new RegExp(`^${PROJECT}$`);
-const WHOLE_LOCATION = new RegExp(`^${LOCATION}$`);
+export const WHOLE_LOCATION = new RegExp(`^${LOCATION}$`);
 const LEADING_SCOPE = new RegExp(`^projects/(${PROJECT})/(?:locations/(${LOCATION})/|(?!locations/))`);
 
 const MULTI_REGIONS = ['us', 'eu'];

@@ -31,6 +31,11 @@ export class QuotalineError extends Error implements ErrorDetails {
   }
 }
 
+/** Our errors are signed for those who meet them through an SDK. Our own commands need no signature. */
+export function unsigned({ message }: Error): string {
+  return message.replace(/^Quotaline: /, '');
+}
+
 export function badRequest(message: string): QuotalineError {
   return new QuotalineError(message, { reason: 'invalid', status: 400 });
 }

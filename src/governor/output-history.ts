@@ -28,7 +28,6 @@ export class OutputHistory {
 
   /** The worst case at first, and less with each answer until there is a history. */
   reserveTokens(maxOutputTokens = MODEL_MAX_OUTPUT_TOKENS): number {
-    if (this.#samples === 0) return maxOutputTokens;
     const doubtTokens = this.#samples < ENOUGH_SAMPLES ? maxOutputTokens / (1 + this.#samples) : 0;
     return Math.min(
       maxOutputTokens,

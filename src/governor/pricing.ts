@@ -12,10 +12,12 @@ import { OutputHistory } from './output-history.ts';
 
 const NO_RATES: Rates = { input: 0, cached: 0, output: 0 };
 
+/** `guessed` is the dearest known text rate, and `none` means that not even that can stand in. */
+export type PriceSource = 'known' | 'guessed' | 'none';
+
 export interface Price {
   readonly rates: Rates;
-  /** `guessed` is the dearest known text rate, and `none` means that not even that can stand in. */
-  readonly source: 'known' | 'guessed' | 'none';
+  readonly source: PriceSource;
 }
 
 /** What is known of a call before it is sent. */
@@ -85,7 +87,7 @@ export class Pricer {
 /** The cost of one call: estimated before it is sent, and charged after. */
 export class Quote implements Bill {
   readonly priceGuessed: boolean;
-  readonly priceSource: Price['source'];
+  readonly priceSource: PriceSource;
   readonly #rates: Rates;
   readonly #lane: Lane;
   readonly #images: number;

@@ -50,10 +50,15 @@ export class RunCourier<T> implements Courier<T | Thrown, T> {
       // Called by whichever comes first: the caller's leaving or the timeout.
       const interrupt = (): void => {
         timer.cancel();
-        const reason = call.cancellation ? call.cancellation.reason : timeoutError(timeoutMs);
-        if (call.cancellation) reject(reason);
-        else resolve({ result: new Thrown(reason), facts: { failure: lostReply(timeoutWords(timeoutMs)) } });
-        context.abort(reason);
+        if (call.cancellation) {
+          reject(call.cancellation.reason);
+          context.abort(call.cancellation.reason);
+          return;
+        }
+        const message = `the function did not finish in ${timeoutMs / 1000} s. If it needs longer, raise the task's timeout.`;
+        const error = new QuotalineError(message, { reason: 'timeout', status: 504 });
+        resolve({ result: new Thrown(error), facts: { failure: lostReply(message) } });
+        context.abort(error);
       };
       const timer = this.#timeouts.start(timeoutMs, interrupt);
       call.onCancel = interrupt;
@@ -86,14 +91,6 @@ export class RunCourier<T> implements Courier<T | Thrown, T> {
     this.#unfollow?.();
     this.#call.end();
   }
-}
-
-function timeoutWords(timeoutMs: number): string {
-  return `the function did not finish in ${timeoutMs / 1000} s. If it needs longer, raise the task's timeout.`;
-}
-
-function timeoutError(timeoutMs: number): QuotalineError {
-  return new QuotalineError(timeoutWords(timeoutMs), { reason: 'timeout', status: 504 });
 }
 
 /** Makes its signal only if the function asks for it. */

@@ -1,4 +1,5 @@
 import type { Engine } from '../governor/engine.ts';
+import type { PriceSource } from '../governor/pricing.ts';
 import { type BudgetLeft, type Forecast, forecast, type Work } from '../quota/forecast.ts';
 import { counted, formatCount, formatDuration, formatUsd } from '../quota/words.ts';
 import { overRows, sampleCalls, UsageGuesser, type Variant } from './cost.ts';
@@ -21,7 +22,7 @@ export interface Quote {
   /** False while no answer has shown how long they are. */
   readonly isOutputMeasured: boolean;
   /** `guessed` is the dearest known rate, and with `none` the prices mean nothing. */
-  readonly priceSource: 'known' | 'guessed' | 'none';
+  readonly priceSource: PriceSource;
   /** The first is for the job as it is given, and the others are cheaper. */
   readonly prices: readonly [Price, ...Price[]];
 }

@@ -9,8 +9,3 @@ export function quoted(names: Iterable<string>): string {
 export function causeOf(error: unknown): string {
   return (error as Error).message.replace(/^E[A-Z]+: (.*?), \w+(?: '.*)?$/s, '$1');
 }
-
-/** The governor signs its errors, for those who meet them through an SDK. */
-export function unsigned({ message }: Error): string {
-  return message.replace(/^Quotaline: /, '');
-}

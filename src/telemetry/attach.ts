@@ -198,8 +198,10 @@ class EngineTelemetry implements AttachedTelemetry {
   }
 
   async #countEldersIfDue(): Promise<void> {
-    const [nowMs, standing] = [this.#engine.clock.now(), this.#standing];
-    if (nowMs < this.#countEldersAtMs || standing.audience === '') return;
+    const nowMs = this.#engine.clock.now();
+    if (nowMs < this.#countEldersAtMs) return;
+    const standing = this.#standing;
+    if (standing.audience === '') return;
     this.#countEldersAtMs = nowMs + COUNT_ELDERS_EVERY_MS;
     // While the store is away the last count stands, which is what it is for.
     const texts = await this.#store.presences(nowMs).catch(() => undefined);

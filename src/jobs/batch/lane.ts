@@ -1,9 +1,10 @@
 import { rm } from 'node:fs/promises';
 import type { BatchStatus } from '../../gemini/batch.ts';
+import { unsigned } from '../../governor/error.ts';
 import { MINUTE_MS, SECOND_MS } from '../../quota/clock.ts';
 import type { Lane, Report } from '../lane.ts';
 import type { PendingRow } from '../row.ts';
-import { causeOf, unsigned } from '../words.ts';
+import { causeOf } from '../words.ts';
 import { CallFailed, isMissing } from './api.ts';
 import { book } from './books.ts';
 import { resolveDoubt } from './create.ts';

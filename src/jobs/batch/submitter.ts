@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { MAX_UNFINISHED_BATCHES } from '../../gemini/batch.ts';
-import { QuotalineError } from '../../governor/error.ts';
+import { QuotalineError, unsigned } from '../../governor/error.ts';
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../quota/clock.ts';
 import { sidePoolName } from '../../quota/pool-name.ts';
 import { counted, formatUsd } from '../../quota/words.ts';
@@ -8,7 +8,6 @@ import { UsageGuesser } from '../cost.ts';
 import type { Report } from '../lane.ts';
 import { viewQuota } from '../quota-view.ts';
 import type { PendingRow } from '../row.ts';
-import { unsigned } from '../words.ts';
 import { CallFailed } from './api.ts';
 import { create } from './create.ts';
 import { type Cut, cutBatch } from './cut.ts';

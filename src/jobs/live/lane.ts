@@ -3,7 +3,7 @@ import { readAnswer } from '../../gemini/answer.ts';
 import { headerValue } from '../../gemini/header-map.ts';
 import { decodeText } from '../../gemini/json.ts';
 import { readFailure } from '../../gemini/read-failure.ts';
-import { QuotalineError } from '../../governor/error.ts';
+import { QuotalineError, unsigned } from '../../governor/error.ts';
 import { RowProblem } from '../attachments.ts';
 import { bodyOf } from '../body.ts';
 import type { Caller } from '../caller.ts';
@@ -13,7 +13,6 @@ import { packsOf, requestFor } from '../packing.ts';
 import type { Purse } from '../purse.ts';
 import type { Recipe } from '../recipe.ts';
 import { type Attempt, addTokens, NO_TOKENS, type PendingRow } from '../row.ts';
-import { unsigned } from '../words.ts';
 import type { Window } from './window.ts';
 
 export interface LiveParts {
